@@ -1,0 +1,1 @@
+"""Ways to choose a palette, each written once against a pool."""

@@ -1,0 +1,1 @@
+"""Modelled farms. Nothing here knows of colour."""
