@@ -1,19 +1,24 @@
 """Still images, read as a viewer shows them."""
 
+import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from farm.errors import InputError
-from farm.media.profile import Metadata
+from farm.media.indexed import PNG_SIGNATURE
+from farm.media.profile import Metadata, convert_to_srgb
+from farm.media.stored import MAX_PIXELS, Stored, check_size, strips
 
 if TYPE_CHECKING:
     from PIL import Image
 
-MAX_PIXELS = 500_000_000
+__all__ = ["MAX_PIXELS", "Picture", "check_size", "open_input", "read_image"]
 
 
 @dataclass(frozen=True)
@@ -25,35 +30,67 @@ class Picture:
 
 
 def read_image(
-    source: "str | os.PathLike[str] | bytes | Image.Image",
+    source: "str | os.PathLike[str] | bytes | BinaryIO | Image.Image",
     *,
     srgb: bool = False,
     name: str | None = None,
 ) -> Picture:
-    """Read a path, the bytes of a file or a Pillow image; `name` is what errors call it.
+    """Read a path, a file's bytes, an open file or a Pillow image; errors call it `name`.
 
     An RGB profile or gamma stays in the metadata, unless `srgb` asks to convert the pixels.
     """
-    from farm.media.decode import decode
-
-    if isinstance(source, str | os.PathLike):
-        name = name or os.fspath(source)
-        source = read_bytes(Path(source))
+    if isinstance(source, str | os.PathLike | bytes):
+        name = name or (None if isinstance(source, bytes) else os.fspath(source))
+        with open_input(source) as stream:
+            return read_image(stream, srgb=srgb, name=name)
     try:
-        return Picture(*decode(source, srgb))
+        pixels, metadata, orientation = _decode(source)
+        if srgb or metadata.icc_space == b"GRAY":  # A palette PNG cannot carry a grey profile.
+            convert_to_srgb(pixels, metadata)
+            metadata = metadata.as_srgb()
     except InputError as error:
         raise InputError(f"cannot read {name or 'the image'}: {error}") from error
+    return _upright(pixels, metadata, orientation)
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def open_input(source: str | os.PathLike[str] | bytes) -> Iterator[BinaryIO]:
+    """A stream that can seek, even if the path names a pipe."""
+    if isinstance(source, bytes):
+        yield io.BytesIO(source)
+        return
     try:
-        return path.read_bytes()
+        with Path(source).open("rb", buffering=1 << 20) as stream:
+            yield stream if stream.seekable() else io.BytesIO(stream.read())
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        raise InputError(f"cannot read {source}: {error.strerror}") from error
 
 
-def check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise InputError(f"{width:,} x {height:,} pixels is above the limit of {MAX_PIXELS:,}")
-    if width * height == 0:
-        raise InputError("it has no pixels")
+def _decode(source: "BinaryIO | Image.Image") -> Stored:
+    if isinstance(source, io.IOBase):
+        source.seek(0)
+        if source.read(len(PNG_SIGNATURE)) == PNG_SIGNATURE:
+            from farm.media.png import read_png
+
+            return read_png(source)
+        source.seek(0)
+    from farm.media.pillow import read_with_pillow
+
+    return read_with_pillow(source)
+
+
+def _upright(pixels: np.ndarray, metadata: Metadata, orientation: int | None) -> Picture:
+    if orientation not in range(2, 9):
+        return Picture(pixels, metadata)
+    channels = pixels.shape[2]
+    stored = pixels.view(f"V{channels}")[..., 0]  # NumPy then moves whole pixels.
+    if orientation in (3, 4, 6, 7):
+        stored = stored[::-1]
+    if orientation in (2, 3, 7, 8):
+        stored = stored[:, ::-1]
+    sideways = orientation in (5, 6, 7, 8)
+    shown = np.empty(stored.shape[::-1] if sideways else stored.shape, stored.dtype)
+    for rows in strips(*stored.shape):
+        (shown.T if sideways else shown)[rows] = stored[rows]
+    pixels = shown.view(np.uint8).reshape(*shown.shape, channels)
+    return Picture(pixels, metadata.sideways() if sideways else metadata)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from PIL import Image
 
 Conversion = Callable[["Image.Image"], "Image.Image"]
+
+PNG_FIXED_POINT = 100_000
+INCHES_A_METRE = 1 / 0.0254
+_STRIP_BYTES = 1 << 18
 
 # The x and y of white, red, green and blue, in the order of PNG's cHRM chunk.
 SRGB_PRIMARIES = (0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
@@ -44,6 +48,35 @@ class Metadata:
         """The kind of pixel that the ICC profile describes: b"RGB", b"GRAY", b"CMYK"..."""
         return self.icc[16:20].strip() if self.icc else None
 
+    def checked(self, space: bytes) -> "Metadata":
+        """Without what a viewer would ignore in an image whose pixels are of this `space`."""
+        fits = self.icc_space == space or (self.icc_space, space) == (b"RGB", b"GRAY")
+        return Metadata(
+            icc=self.icc if fits else None,
+            gamma=self.gamma if self.gamma and 0.01 <= self.gamma <= 100 else None,
+            chromaticity=self.chromaticity if _spans_colors(self.chromaticity) else None,
+            srgb_intent=self.srgb_intent,
+            cicp=self.cicp or None,
+            dpi=self.dpi if self.dpi and all(1 < dots < 1e6 for dots in self.dpi) else None,
+        )
+
+    def as_srgb(self) -> "Metadata":
+        """What remains true after conversion to sRGB."""
+        return Metadata(dpi=self.dpi)
+
+    def sideways(self) -> "Metadata":
+        return replace(self, dpi=self.dpi and (self.dpi[1], self.dpi[0]))
+
+
+def convert_to_srgb(pixels: np.ndarray, metadata: Metadata) -> None:
+    """Convert H x W x 3 or 4 pixels in place."""
+    if conversion := srgb_conversion(metadata):
+        from PIL import Image
+
+        mode = _icc_mode(metadata)
+        for rows in np.array_split(pixels, min(len(pixels), 1 + pixels.size // _STRIP_BYTES)):
+            rows[..., :3] = np.asarray(conversion(Image.fromarray(rows).convert(mode)))
+
 
 def srgb_conversion(metadata: Metadata) -> Conversion | None:
     """What turns opaque pixels into sRGB, or None if they are that already.
@@ -56,14 +89,14 @@ def srgb_conversion(metadata: Metadata) -> Conversion | None:
             raise InputError("its HDR or video colour space (cICP) cannot be converted to sRGB")
         return _curve_conversion(1 / _DISPLAY_EXPONENT, _CODED_PRIMARIES[primaries])
     if metadata.icc:
-        return _icc_conversion(metadata.icc, icc_mode(metadata))
+        return _icc_conversion(metadata.icc, _icc_mode(metadata))
     if metadata.srgb_intent is not None:
         return None
     gamma = metadata.gamma or 1 / _DISPLAY_EXPONENT
     return _curve_conversion(gamma, metadata.chromaticity or SRGB_PRIMARIES)
 
 
-def icc_mode(metadata: Metadata) -> str:
+def _icc_mode(metadata: Metadata) -> str:
     """The Pillow mode that `srgb_conversion(metadata)` takes."""
     return {b"GRAY": "L", b"CMYK": "CMYK"}.get(metadata.icc_space or b"", "RGB")
 
@@ -92,8 +125,6 @@ def _icc_conversion(icc: bytes, mode: str) -> Conversion | None:
 
 
 def _curve_conversion(gamma: float, primaries: tuple[float, ...]) -> Conversion | None:
-    from PIL import Image
-
     same_primaries = np.allclose(primaries, SRGB_PRIMARIES, atol=0.001)
     if same_primaries and abs(gamma * _DISPLAY_EXPONENT - 1) < 0.011:
         return None
@@ -101,8 +132,21 @@ def _curve_conversion(gamma: float, primaries: tuple[float, ...]) -> Conversion 
     if same_primaries:
         table = _encoded(light).tolist() * 3
         return lambda image: image.point(table)
+    from PIL import Image
+
     matrix = np.linalg.solve(_to_cones(SRGB_PRIMARIES), _to_cones(primaries)).astype(np.float32)
     return lambda image: Image.fromarray(_encoded(light[np.asarray(image)] @ matrix.T))
+
+
+def _spans_colors(primaries: tuple[float, ...] | None) -> bool:
+    """Whether white lies inside the triangle of the other three points."""
+    if not primaries or len(primaries) != 8 or max(primaries) > 1:
+        return False
+    red, green, blue = (
+        complex(primaries[at] - primaries[0], primaries[at + 1] - primaries[1]) for at in (2, 4, 6)
+    )
+    turns = [(a.conjugate() * b).imag for a, b in ((red, green), (green, blue), (blue, red))]
+    return min(turns) > 0 or max(turns) < 0
 
 
 def _encoded(light: np.ndarray) -> np.ndarray:

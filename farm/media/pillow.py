@@ -1,0 +1,142 @@
+"""Every format but PNG, and images that are already open, by way of Pillow."""
+
+import struct
+from contextlib import suppress
+from importlib import import_module
+from typing import BinaryIO
+
+import numpy as np
+from PIL import Image, ImageFile
+
+from farm.errors import InputError
+from farm.media.profile import Metadata, srgb_conversion
+from farm.media.stored import (
+    ORIENTATION_TAG,
+    Stored,
+    animation_error,
+    check_size,
+    strips,
+    to_8_bits,
+)
+
+# Pillow's name of each format, and its plugin. TGA has no signature, so it comes last.
+_FORMATS = {
+    "JPEG": "Jpeg",
+    "GIF": "Gif",
+    "WEBP": "WebP",
+    "TIFF": "Tiff",
+    "BMP": "Bmp",
+    "AVIF": "Avif",
+    "PPM": "Ppm",
+    "QOI": "Qoi",
+    "JPEG2000": "Jpeg2K",
+    "TGA": "Tga",
+}
+_GREY_MODES = ("1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+_SUBFILE_TAG, _BITS_TAG, _PHOTOMETRIC_TAG = 254, 258, 262
+# What Pillow's decoders raise for a damaged file.
+_DAMAGE = (
+    *(OSError, SyntaxError, ValueError, EOFError, LookupError, TypeError, RuntimeError),
+    *(OverflowError, struct.error, Image.DecompressionBombError),
+)
+
+
+def read_with_pillow(source: BinaryIO | Image.Image) -> Stored:
+    try:
+        image = source if isinstance(source, Image.Image) else _open(source)
+        check_size(*image.size)
+        _refuse_several_images(image)
+        if image is not source and image.format == "TIFF":
+            # Given its memory, the plugin does not apply Pillow's limit of size.
+            image.im = Image.new(image.mode, image._tile_size, None).im  # type: ignore[attr-defined]
+        image.load()
+        return _stored(image)
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"it is damaged or of an unsupported kind ({error})") from error
+
+
+def exif_orientation(block: bytes) -> int | None:
+    exif = Image.Exif()
+    with suppress(*_DAMAGE):
+        exif.load(block)
+        return exif.get(ORIENTATION_TAG)
+    return None
+
+
+def _open(stream: BinaryIO) -> ImageFile.ImageFile:
+    """Like Image.open, whose limit of size is below ours and can only be set for everyone."""
+    start = stream.read(16)
+    for name, plugin in _FORMATS.items():
+        import_module(f"PIL.{plugin}ImagePlugin")
+        factory, accepts = Image.OPEN[name]
+        stream.seek(0)
+        if accepts is None:
+            with suppress(*_DAMAGE):
+                return factory(stream, "")
+        elif accepts(start) is True:
+            return factory(stream, "")
+    raise InputError(f"it is none of PNG, {', '.join(_FORMATS)}" if start else "it is empty")
+
+
+def _refuse_several_images(image: Image.Image) -> None:
+    # The further images of a camera's JPEG (MPO) are previews and gain maps.
+    if not getattr(image, "is_animated", False) or image.format == "MPO":
+        return
+    if image.format != "TIFF":
+        raise animation_error()
+    shown = image.tell()
+    pages = 0
+    for frame in range(image.n_frames):  # type: ignore[attr-defined]
+        image.seek(frame)
+        pages += not image.getexif().get(_SUBFILE_TAG, 0) & 1  # The bit marks a smaller copy.
+    image.seek(shown)
+    if pages > 1:
+        raise InputError(f"it has {pages} pages; save them as separate files")
+
+
+def _stored(image: Image.Image) -> Stored:
+    info = image.info
+    space = b"CMYK" if image.mode == "CMYK" else b"GRAY" if image.mode in _GREY_MODES else b"RGB"
+    metadata = Metadata(
+        icc=info.get("icc_profile"),
+        gamma=info.get("gamma") if image.format in ("PNG", None) else None,
+        chromaticity=info.get("chromaticity"),
+        srgb_intent=info.get("srgb"),
+        dpi=info.get("dpi"),
+    ).checked(space)
+    inks = None
+    if metadata.icc_space == b"CMYK":
+        inks, metadata = srgb_conversion(metadata), metadata.as_srgb()
+
+    width, height = image.size
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    pixels = np.empty((height, width, len(mode)), np.uint8)
+    for rows in strips(height, width):
+        strip = image.crop((0, rows.start, width, rows.stop))
+        if inks:
+            strip = inks(strip)
+        elif strip.mode[0] in "IF":
+            strip = _grey_of_8_bits(np.asarray(strip), image)
+        elif strip.mode == "La":
+            strip = strip.convert("LA")
+        pixels[rows] = np.asarray(strip if strip.mode == mode else strip.convert(mode))
+
+    orientation = None
+    with suppress(*_DAMAGE):  # Viewers show a photo whose EXIF block is damaged.
+        orientation = image.getexif().get(ORIENTATION_TAG)
+    return Stored(pixels, metadata, orientation)
+
+
+def _grey_of_8_bits(samples: np.ndarray, image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep samples, which turns nearly everything white."""
+    tags = getattr(image, "tag_v2", {})
+    white = 1 if image.mode == "F" else 4095 if tags.get(_BITS_TAG) == (12,) else 65535
+    if not 0 <= samples.min() <= samples.max() <= white:
+        raise InputError(f"its samples lie outside 0 to {white}; scale them to 8 or 16 bits")
+    levels = to_8_bits(samples if white == 65535 else samples * (65535 / white))
+    grey = Image.fromarray(~levels if tags.get(_PHOTOMETRIC_TAG) == 0 else levels)
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(samples != image.info["transparency"]))
+    return grey
