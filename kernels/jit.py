@@ -41,9 +41,8 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. LLVM inlines it into each of them."""
-    return cast(
-        Function, numba.jit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
-    )
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.jit(**options)(function))
 
 
 @cache
@@ -92,11 +91,11 @@ class _Locator(caching._CacheLocator):
 
 
 class _CacheFormat(caching.CompileResultCacheImpl):
-    _locator_classes = (_Locator,)
+    _locator_classes = [_Locator]  # noqa: RUF012
 
 
 class _Cache(caching.FunctionCache):
-    _impl_class = _CacheFormat  # type: ignore[assignment]
+    _impl_class = _CacheFormat
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import its whole compiler, which doubles a command's start-up.

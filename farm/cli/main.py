@@ -1,35 +1,89 @@
 """The `farm` command: finds the subcommand, and turns errors into one line and an exit status."""
 
+import gc
+import os
+import signal
 import sys
+import time
+import traceback
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 
 from farm.errors import FarmError
+from farm.pools.job import GRACE_S, run_job
 
 # Each is a module of this package with a function called `command`.
 COMMANDS = ("run", "simulate", "quantize", "video", "paper", "bench", "calibrate", "submit")
+SUMMARY = "A processor farm on MPI, its simulator, and a colour quantizer for images and video."
+
+
+class Interrupted(BaseException):
+    """Ctrl-C or a scheduler's SIGTERM. It unwinds the command, so no partial file is left."""
 
 
 def main() -> None:
-    sys.exit(execute(sys.argv[1:]))
+    # The pools own the cores, so numerical libraries get one thread each.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    _on_signals(_interrupt)
+    status = guarded(lambda: run_job(lambda: execute(sys.argv[1:])))
+    gc.freeze()  # Spares the last collection, a tenth of a short command.
+    sys.exit(status)
 
 
 def execute(arguments: list[str]) -> int:
     """Run one command in this process and return its exit status."""
     import typer
 
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, no_args_is_help=True)
-    app.callback(help="A processor farm on MPI, its simulator, and a colour quantizer.")(
-        lambda: None
-    )
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.callback(help=SUMMARY, epilog="farm COMMAND --help describes a command.")(lambda: None)
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
         if find_spec(f"farm.cli.{name}"):
             app.command(name)(import_module(f"farm.cli.{name}").command)
+
+    def dispatch() -> int:
+        try:
+            command = typer.main.get_command(app)
+            return command.main(arguments or ["--help"], "farm", standalone_mode=False) or 0
+        except typer.TyperException as error:
+            return _complain(error.format_message(), error.exit_code)
+
+    return guarded(dispatch)
+
+
+def guarded(action: Callable[[], int]) -> int:
+    """Run `action`, and turn whatever stops it into one line and an exit status."""
     try:
-        return typer.main.get_command(app).main(arguments, "farm", standalone_mode=False) or 0
+        return action()
+    except Interrupted as signalled:
+        return _complain("interrupted; finished outputs are whole", 128 + signalled.args[0])
     except FarmError as error:
-        print(f"farm: {error}", file=sys.stderr)
-        return error.exit_status
-    except typer.TyperException as error:
-        print(f"farm: {error.format_message()}", file=sys.stderr)
-        return error.exit_code
+        return _complain(str(error), error.exit_status)
+    except Exception as error:
+        if os.environ.get("FARM_TRACEBACK"):
+            traceback.print_exc()
+        return _complain(f"{type(error).__name__}: {error} (FARM_TRACEBACK=1 shows where)", 1)
+
+
+def _complain(message: str, status: int) -> int:
+    print(f"farm: {message}", file=sys.stderr)
+    return status
+
+
+def _interrupt(number: int, frame: object) -> None:
+    # Launchers repeat the signal, which must not cut the clean-up short. A later one may.
+    give_up_at = time.monotonic() + GRACE_S
+
+    def again(number: int, frame: object) -> None:
+        if time.monotonic() > give_up_at:
+            os._exit(128 + number)
+
+    _on_signals(again)
+    raise Interrupted(number)
+
+
+def _on_signals(handler: Callable[[int, object], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handler)

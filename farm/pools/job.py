@@ -1,0 +1,111 @@
+"""One MPI job from start to end: rank 0 runs the command, and the others serve its pool."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from farm.errors import InputError
+from farm.pools.launcher import Launch, current_launch, library, load_mpi, mismatch
+
+if TYPE_CHECKING:
+    from farm.pools.channel import Channel
+    from farm.pools.mpi import MpiPool
+
+GRACE_S = 3.0  # for workers to finish what they hold once the command has ended
+
+_pool: "MpiPool | None" = None
+
+
+def mpi_pool() -> "MpiPool | None":
+    """The other ranks of this job, if there are any."""
+    return _pool
+
+
+def run_job(command: Callable[[], int]) -> int:
+    """Run `command` once, however many ranks were started, and return this rank's exit status."""
+    launch = current_launch()
+    if launch is None or launch.size == 1:
+        return command()
+    try:
+        channel = _join(launch)
+    except InputError:
+        if launch.rank == 0:
+            raise
+        time.sleep(GRACE_S)  # The first exit ends all copies, so let the first copy speak.
+        return InputError.exit_status
+    status = 1
+    if channel.comm.rank == 0:
+        try:
+            status = _lead(channel, command)
+        finally:
+            _dismiss(channel, status)
+    else:
+        status = _follow(channel)
+    return status
+
+
+def _join(launch: Launch) -> "Channel":
+    mpi = load_mpi()
+    # Some mismatched pairs abort inside MPI_Init, so those are refused before it.
+    if "OMPI_COMM_WORLD_SIZE" in os.environ and library().vendor == "MPICH":
+        raise mismatch(launch)
+    if library().vendor == "Open MPI" and "PMIX_RANK" not in os.environ:
+        raise mismatch(launch)
+    mpi.Init_thread(mpi.THREAD_FUNNELED)
+    mpi.COMM_WORLD.Set_errhandler(mpi.ERRORS_RETURN)
+    if launch.size and mpi.COMM_WORLD.size == 1:
+        mpi.Finalize()
+        raise mismatch(launch)
+    from farm.pools.channel import Channel
+
+    return Channel(mpi.COMM_WORLD)
+
+
+def _lead(channel: "Channel", command: Callable[[], int]) -> int:
+    global _pool
+    from farm.pools.mpi import MpiPool
+
+    if channel.comm.size > 1:
+        _pool = MpiPool(channel)
+    return command()
+
+
+def _follow(channel: "Channel") -> int:
+    from farm.pools.channel import Tag
+    from farm.pools.worker import MASTER, Worker
+
+    worker = Worker(channel)
+    try:
+        worker.serve()
+        channel.send(MASTER, Tag.STOPPED)
+        worker.serve()  # MPI_Finalize spins, so sleep until every rank is ready for it.
+    except BaseException as error:
+        print(f"farm: rank {channel.comm.rank} failed: {error!r}", file=sys.stderr)
+        channel.comm.Abort(1)
+    load_mpi().Finalize()
+    return 0
+
+
+def _dismiss(channel: "Channel", status: int) -> None:
+    """Stop the workers. MPI_Finalize would wait for ever on a hung one, so then abort instead."""
+    from farm.pools.channel import Tag
+
+    sys.stdout.flush()
+    workers = set(range(1, channel.comm.size))
+    for rank in workers - channel.failed:
+        channel.send(rank, Tag.STOP)
+    awaited = set(workers)
+    deadline = time.monotonic() + GRACE_S
+    while awaited - channel.failed and time.monotonic() < deadline:
+        if (message := channel.receive(0.1)) and message.tag == Tag.STOPPED:
+            awaited.discard(message.source)
+    if busy := awaited - channel.failed:
+        if status == 0:
+            print(f"farm: rank {min(busy)} hung; others did its work", file=sys.stderr, flush=True)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # The library's own notice reads as a crash.
+        channel.comm.Abort(status)
+    for rank in workers - channel.failed:
+        channel.send(rank, Tag.STOP)
+    load_mpi().Finalize()
