@@ -1,0 +1,87 @@
+"""What each step of the paper's job costs a transputer: the one table of charges and sizes.
+
+One operation is one RGB distance with its compare, which is nine floating-point steps with their
+loads. Other work is charged by its own count of such steps, in nines. The counts are those of the
+algorithm as a transputer would run it, with a full search of the codebook, whatever short cuts this
+host takes. So they depend on the image's size and not on its content.
+"""
+
+from farm.model.workload import Broadcast, Farm, Serial, Tasks, Workload
+
+# Operations.
+UPDATE = 1  # Move one codevector: a subtract, a multiply and an add in each channel.
+WINNERS = 4  # Codevectors moved for a pixel, averaged over the shrinking neighbourhood.
+ACCUMULATE = 2  # Add a pixel to its class's count, three sums and six products.
+POOL = 1  # Add one class's ten moments to another's, or take them away.
+PROXIMITY_TEST = 4  # Six square roots, three sums and three compares.
+
+# Bytes.
+PIXEL = 3
+INDEX = 1
+CODEVECTOR = 12  # Three single-precision floats.
+CLASS_RECORD = 52  # A codevector, a count, a mean, and half of a symmetric dispersion matrix.
+
+
+def training_operations(pixels: int, colors: int, passes: int) -> int:
+    return pixels * passes * (colors + WINNERS * UPDATE)
+
+
+def first_layer(batches: int, batch_size: int, colors: int, passes: int) -> Farm:
+    """Each batch trains an LVQ, recalls its pixels once, and returns every class, empty or not."""
+    recall = batch_size * (colors + ACCUMULATE)
+    tasks = Tasks(
+        count=batches,
+        operations=training_operations(batch_size, colors, passes) + recall,
+        send=batch_size * PIXEL,
+        send_records=batch_size,
+        receive=colors * CLASS_RECORD,
+        receive_records=colors,
+    )
+    return Farm("first layer", (tasks,))
+
+
+def second_layer(
+    batches: int, colors: int, merge_passes: int, test: int = PROXIMITY_TEST
+) -> Serial:
+    """In each pass every class is un-merged, searched for and merged.
+
+    The similarity `test` runs only while a class is free, which is about once a colour.
+    """
+    visits = batches * colors * merge_passes
+    return Serial("second layer", visits * (colors + UPDATE + 2 * POOL) + colors * test)
+
+
+def palette_broadcast(colors: int) -> Broadcast:
+    return Broadcast("palette broadcast", colors * CODEVECTOR, records=colors)
+
+
+def mapping(width: int, height: int, colors: int) -> Farm:
+    """One task a row, with one message each way."""
+    rows = Tasks(count=height, operations=width * colors, send=width * PIXEL, receive=width * INDEX)
+    return Farm("mapping", (rows,))
+
+
+def single_layer(width: int, height: int, pixels: int, colors: int, passes: int) -> Serial:
+    """The baseline: one transputer trains one LVQ on all the `pixels`, then maps the image."""
+    operations = training_operations(pixels, colors, passes) + width * height * colors
+    return Serial("single-layer LVQ", operations)
+
+
+def paper_workload(
+    width: int = 256,
+    height: int = 256,
+    batches: int = 16,
+    batch_size: int = 1000,
+    colors: int = 256,
+    passes: int = 4,
+    merge_passes: int = 6,
+) -> Workload:
+    """The two-layer LVQ, with the paper's settings by default."""
+    phases = (
+        first_layer(batches, batch_size, colors, passes),
+        second_layer(batches, colors, merge_passes),
+        palette_broadcast(colors),
+        mapping(width, height, colors),
+    )
+    baseline = single_layer(width, height, batches * batch_size, colors, passes)
+    return Workload("two-layer LVQ", phases, baseline)

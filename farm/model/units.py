@@ -1,0 +1,127 @@
+"""Quantities as people type them, and as they like to read them.
+
+A parser takes a number or text. It raises ValueError with the reason, and the caller adds the key.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+_LARGEST = 1e18
+_SMALLEST = 1e-18
+_UNLIMITED = ("unlimited", "inf", "infinite", "infinity", "none")
+_QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
+_DATA = re.compile(r"([kmgt]i?|kilo|mega|giga|tera|)(b|bits?|bytes?)", re.IGNORECASE)
+_PER_SECOND = re.compile(r"\s*(/\s*s(ec(ond)?)?|ps|per second)$", re.IGNORECASE)
+_TIME_EXPONENTS = {
+    prefix + unit: exponent
+    for prefixes, exponent in [("p pico", -12), ("n nano", -9), ("u μ micro", -6), ("m milli", -3)]
+    for prefix in prefixes.split()
+    for unit in ("s", "sec", "second")
+} | {"": 0, "s": 0, "sec": 0, "second": 0}
+_LONG_TIMES = {"min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
+
+
+def split(value: Any, example: str) -> tuple[float, str]:
+    """A quantity's number, which is not negative, and its unit."""
+    text = unicodedata.normalize("NFKC", str(value)).strip()
+    match = _QUANTITY.fullmatch(text)
+    if re.search(r"\d,\d", text):
+        raise ValueError(f"{text!r} has a comma; use a decimal point and no thousands separator")
+    if not match or not isinstance(value, Real | str):
+        raise ValueError(f"expected a value such as {example}, not {value!r}")
+    amount = float(match[1].replace("_", ""))
+    if amount < 0:
+        raise ValueError(f"{text} is negative")
+    if amount and not _SMALLEST <= amount <= _LARGEST:
+        raise ValueError(f"{text} is out of range")
+    return amount, match[2]
+
+
+def number(value: Any) -> float:
+    amount, unit = split(value, "2.5")
+    if unit:
+        raise ValueError(f"expected a plain number, not {value!r}")
+    return amount
+
+
+def whole(lowest: int, highest: int) -> Callable[[Any], int]:
+    """A parser of whole numbers within a range."""
+
+    def parse(value: Any) -> int:
+        amount, unit = split(value, str(max(lowest, 4)))
+        if unit or not amount.is_integer() or not lowest <= amount <= highest:
+            raise ValueError(f"must be a whole number from {lowest} to {highest:,}, not {value}")
+        return int(amount)
+
+    return parse
+
+
+def seconds(value: Any) -> float:
+    amount, unit = split(value, "1.2ms")
+    for name in (unit.lower(), unit.lower().removesuffix("s")):
+        if name in _TIME_EXPONENTS:
+            return _shifted(amount, _TIME_EXPONENTS[name])
+        if name in _LONG_TIMES:
+            return amount * _LONG_TIMES[name]
+    raise ValueError(f"{unit!r} is not a unit of time; use ns, us, ms, s, min or h")
+
+
+def size(value: Any) -> float:
+    """Bytes. A kB is 1000 of them and a KiB 1024."""
+    amount, unit = split(value, "3kB")
+    return _bytes(amount, unit, "size; use B, kB, MB, GB, KiB, MiB or bit")
+
+
+def rate(value: Any) -> float:
+    """Bytes a second, which may be unlimited."""
+    if is_unlimited(value):
+        return math.inf
+    amount, unit = split(value, "1.7MB/s")
+    if amount == 0:
+        raise ValueError("must be above zero")
+    unit = _PER_SECOND.sub("", re.sub("bps$", "bit", unit))
+    return _bytes(amount, unit, "bandwidth; use kB/s, MB/s, GB/s, Mbit/s or Gbit/s")
+
+
+def is_unlimited(value: Any) -> bool:
+    return str(value).strip().lower() in _UNLIMITED
+
+
+def show_seconds(value: float) -> str:
+    return _show(value, {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9})
+
+
+def show_size(value: float) -> str:
+    return _show(value, {"GB": 1e9, "MB": 1e6, "kB": 1e3, "B": 1}) if value else "0 B"
+
+
+def show_rate(value: float) -> str:
+    return "unlimited" if value == math.inf else f"{show_size(value)}/s"
+
+
+def _bytes(amount: float, unit: str, kind: str) -> float:
+    match = _DATA.fullmatch(unit or "B")
+    if not match:
+        raise ValueError(f"{unit!r} is not a unit of {kind}")
+    prefix, base = match[1].lower(), match[2]
+    if base == "b" and unit.islower():
+        first = prefix.capitalize()
+        raise ValueError(f"{unit!r} may mean bits or bytes; write {first}bit or {first}B")
+    power = "kmgt".index(prefix[0]) + 1 if prefix else 0
+    amount = amount * 1024**power if prefix.endswith("i") else _shifted(amount, 3 * power)
+    return amount / 8 if base == "b" or base.lower().startswith("bit") else amount
+
+
+def _shifted(amount: float, exponent: int) -> float:
+    """Move the decimal point, so that 1.2 ms and 1200 us are the same float."""
+    return float(f"{amount * 10.0**exponent:.15g}")
+
+
+def _show(value: float, units: dict[str, float]) -> str:
+    unit = next((name for name in units if abs(value) >= units[name] or not value), [*units][-1])
+    scaled = value / units[unit]
+    return f"{scaled:.0f} {unit}" if scaled >= 1000 else f"{scaled:.4g} {unit}"
