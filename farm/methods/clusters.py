@@ -1,0 +1,92 @@
+"""k-means in stages, on plain weighted points: N x 3 or N x 4 coordinates and N weights.
+
+A Lloyd step is `accumulate` on any shares of the points, a sum of the totals, and `finalise`.
+Searches are exact in any order, and fastest when neighbouring points are near each other. A fourth
+coordinate is alpha, as `space.to_points` gives it: opaque points then take only opaque centres.
+"""
+
+import numpy as np
+
+from farm.methods.space import padded_planes, with_alpha
+from kernels.boxes import split
+from kernels.color import OPAQUE
+from kernels.lanes import LANES
+from kernels.nearest import FAR, MAX_CENTRES, PENALTY, label_points
+
+WEIGHT, ERROR = 4, 5  # The columns of totals that follow the four weighted coordinates.
+
+
+def make_codebook(centres: np.ndarray) -> np.ndarray:
+    """Centres laid out for `kernels.nearest.search`."""
+    count, axes = centres.shape
+    if not 0 < count <= MAX_CENTRES:
+        raise ValueError(f"a codebook has 1 to {MAX_CENTRES} centres, not {count}")
+    codebook = np.full((5, count + -count % LANES), FAR, np.float32)
+    codebook[3, :count] = OPAQUE
+    codebook[:axes, :count] = centres.T
+    translucent = codebook[3] != OPAQUE
+    codebook[4] = translucent * (0 if translucent.all() else PENALTY)
+    return codebook
+
+
+class Cloud:
+    """Weighted points, laid out once for many searches."""
+
+    def __init__(self, points: np.ndarray, weights: np.ndarray) -> None:
+        self.size = len(points)
+        self._planes = padded_planes(
+            with_alpha(points.astype(np.float32, copy=False), OPAQUE), weights[:, None]
+        )
+        self._planes[WEIGHT, self.size :] = 0
+        self._translucent = bool((self._planes[3] != OPAQUE).any())
+        self.points, self.weights = self._planes[:4, : self.size].T, self._planes[4, : self.size]
+
+    def assign(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each point's nearest centre and squared distance, and the centres' K x 6 totals."""
+        labels = np.empty(self._planes.shape[1], np.uint8)
+        distances = np.empty(len(labels), np.float32)
+        totals = np.zeros((len(centres), 6))
+        codebook = make_codebook(centres)
+        translucent = self._translucent or bool((codebook[3, : len(centres)] != OPAQUE).any())
+        label_points(self._planes, codebook, translucent, labels, distances, totals)
+        return labels[: self.size], distances[: self.size], totals
+
+
+def split_boxes(points: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, int]:
+    """The means of up to `count` boxes of least variance, and how many points were examined."""
+    rows = np.zeros((len(points), 5), np.float32)
+    rows[:, : points.shape[1]], rows[:, WEIGHT] = points, weights
+    boxes = np.empty((count, 7))
+    found, visits = split(rows if weights.all() else rows[weights > 0], boxes)
+    return boxes[:found, : points.shape[1]], visits
+
+
+def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest centre, the first of equals, and its squared distance."""
+    return Cloud(points, np.ones(len(points))).assign(centres)[:2]
+
+
+def accumulate(points: np.ndarray, weights: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """K x 6 totals of each centre's points: four weighted coordinates, weight and error."""
+    return Cloud(points, weights).assign(centres)[2]
+
+
+def finalise(totals: np.ndarray, centres: np.ndarray, relaxation: float = 1.0) -> np.ndarray:
+    """Move each centre `relaxation` times the way to its points' mean. One with none stays."""
+    weights = totals[:, WEIGHT, None]
+    pull = totals[:, : centres.shape[1]] - weights * centres
+    return centres + pull * (relaxation / np.where(weights > 0, weights, 1))
+
+
+def lloyd(
+    points: np.ndarray,
+    weights: np.ndarray,
+    centres: np.ndarray,
+    steps: int,
+    relaxation: float = 1.7,
+) -> np.ndarray:
+    """Lloyd steps, all but the last over-relaxed, which about halves the number needed."""
+    cloud = Cloud(points, weights)
+    for left in reversed(range(steps)):
+        centres = finalise(cloud.assign(centres)[2], centres, relaxation if left else 1.0)
+    return centres

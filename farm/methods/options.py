@@ -1,0 +1,31 @@
+"""The quantizer's options and their checks. Light enough for `--help` to import."""
+
+from numbers import Real
+
+from farm.errors import InputError, check_whole
+
+METHODS = ("fast", "two-layer", "lvq", "lbg", "histogram", "minvar", "som")
+METRICS = ("perceptual", "rgb")
+MIN_COLORS, MAX_COLORS = 2, 256
+MIN_EFFORT, DEFAULT_EFFORT, MAX_EFFORT = 1, 4, 10
+DEFAULT_DITHER = 0.8
+
+
+def check_options(
+    colors: int, method: str, metric: str | None, dither: float | None, seed: int, effort: int
+) -> tuple[str, float]:
+    """Refuse wrong options, and return the metric and the dither with the method's defaults."""
+    check_whole("colors", colors, MIN_COLORS, MAX_COLORS)
+    check_whole("effort", effort, MIN_EFFORT, MAX_EFFORT)
+    check_whole("seed", seed, 0, 2**63 - 1)
+    if method not in METHODS:
+        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    if metric is None:
+        metric = "perceptual" if method == "fast" else "rgb"
+    if metric not in METRICS:
+        raise InputError(f"metric must be {' or '.join(METRICS)}, not {metric!r}")
+    if dither is None:
+        dither = DEFAULT_DITHER if method == "fast" else 0.0
+    if not (isinstance(dither, Real) and 0 <= dither <= 1):
+        raise InputError(f"dither must be a number from 0 to 1, not {dither!r}")
+    return metric, float(dither)

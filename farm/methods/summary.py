@@ -1,0 +1,108 @@
+"""The fast method's first layer: an image's colours as weighted cells of a grid.
+
+The grid is the finest whose occupied cells fit a limit, so a screenshot keeps its exact colours and
+a photograph gets about 6 bits a channel. Summaries hold whole numbers and merge in any order.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from farm.errors import InputError
+from farm.methods.options import DEFAULT_EFFORT, MAX_COLORS
+from farm.methods.tiles import alpha_range, kernel_pixels, tile_rows
+from farm.pools import LocalPool, Pool
+from kernels.histogram import count_cells, sample_pixels, sum_cells
+
+_TILE_PIXELS = 1 << 22
+# One pixel in `period`, each row `slope` columns on from the last. Such a lattice does not beat
+# with stripes or checks, and the sparsest still has a point in every patch of 4 x 4 pixels.
+_LATTICES = ((13, 4), (7, 3), (5, 2), (3, 1), (1, 0))
+_FEW_COLORS = 4 * MAX_COLORS
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """The occupied cells of a colour grid, without the pixels that are fully transparent."""
+
+    keys: np.ndarray  # N sorted uint32; see kernels.histogram.
+    sums: np.ndarray  # 5 x N int64: weighted red, green, blue and alpha, then the weight.
+    dropped_bits: int  # 0 if each cell is one colour.
+    limit: int  # The most cells that it, or a merger with it, may have.
+    least_alpha: int
+    greatest_alpha: int
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.sums[4]
+
+    @property
+    def colors(self) -> np.ndarray:
+        """Each cell's mean RGBA, N x 4."""
+        return (self.sums[:4] / self.sums[4]).T
+
+
+def summarise(
+    pixels: np.ndarray,
+    metric: str = "perceptual",
+    effort: int = DEFAULT_EFFORT,
+    pool: Pool | None = None,
+) -> Summary:
+    """Summarise H x W x 3|4 pixels. Up to 256 colours, the summary holds every one exactly."""
+    wanted = 1024 * (8 + 4 * effort * effort)
+    size = pixels.shape[0] * pixels.shape[1]
+    lattice = next((pair for pair in _LATTICES if size >= wanted * pair[0]), _LATTICES[-1])
+    task = partial(_summarise_tile, lattice=lattice, metric=metric, limit=4096 * effort)
+    tiles = [pixels[rows] for rows in tile_rows(pixels, _TILE_PIXELS)]
+    return merge_summaries((pool if pool and len(tiles) > 1 else LocalPool(1)).map(task, tiles))
+
+
+def merge_summaries(summaries: Iterable[Summary]) -> Summary:
+    """One summary of all, no larger than each may be. The order makes no difference."""
+    remaining = iter(summaries)
+    if (first := next(remaining, None)) is None:
+        raise InputError("there is no image to make a palette from")
+    return reduce(_merge, remaining, first)
+
+
+def _summarise_tile(tile: np.ndarray, lattice: tuple[int, int], metric: str, limit: int) -> Summary:
+    tile = kernel_pixels(tile)
+    samples = _sorted_samples(tile, lattice, metric)
+    if lattice != _LATTICES[-1] and count_cells(samples, 0) <= _FEW_COLORS:
+        samples = _sorted_samples(tile, _LATTICES[-1], metric)  # A missed colour could have fitted.
+    dropped_bits, count = _finest_grid(samples, 0, limit)
+    keys, running = np.empty(count, np.uint32), np.empty((5, count), np.int64)
+    if count:
+        sum_cells(samples, dropped_bits, keys, running)
+    sums = running.copy()
+    sums[:, 1:] -= running[:, :-1]
+    return Summary(keys, sums, dropped_bits, limit, *alpha_range(tile))
+
+
+def _sorted_samples(tile: np.ndarray, lattice: tuple[int, int], metric: str) -> np.ndarray:
+    samples = np.empty(tile.shape[0] * -(-tile.shape[1] // lattice[0]), np.uint64)
+    samples = samples[: sample_pixels(tile, *lattice, metric == "perceptual", samples)]
+    samples.sort()
+    return samples[samples.searchsorted(np.uint64(1 << 32)) :]  # Transparent pixels have key 0.
+
+
+def _finest_grid(samples: np.ndarray, dropped_bits: int, limit: int) -> tuple[int, int]:
+    """The fewest bits to drop, from `dropped_bits` up, that leave `limit` cells; and the cells."""
+    while (count := count_cells(samples, dropped_bits)) > limit:
+        # A dropped bit at most halves the count, so this skips no grid that would do.
+        dropped_bits += ((count - 1) // limit).bit_length()
+    return dropped_bits, count
+
+
+def _merge(a: Summary, b: Summary) -> Summary:
+    keys = np.concatenate([a.keys, b.keys])
+    order = keys.argsort(kind="stable")
+    keys, limit = keys[order].astype(np.uint64), min(a.limit, b.limit)
+    dropped_bits, _ = _finest_grid(keys << 32, max(a.dropped_bits, b.dropped_bits), limit)
+    keys = (keys >> dropped_bits << dropped_bits).astype(np.uint32)
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    sums = np.add.reduceat(np.hstack([a.sums, b.sums]).take(order, axis=1), starts, axis=1)
+    alphas = min(a.least_alpha, b.least_alpha), max(a.greatest_alpha, b.greatest_alpha)
+    return Summary(keys[starts], sums, dropped_bits, limit, *alphas)

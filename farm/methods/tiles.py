@@ -1,0 +1,31 @@
+"""Images cut into tiles of whole rows. The cuts depend on the image alone, never on the pool."""
+
+import numpy as np
+
+
+def tile_rows(
+    pixels: np.ndarray, tile_pixels: int, multiple: int = 1, less: int = 0
+) -> list[slice]:
+    """Runs of rows of about `tile_pixels`, each `less` rows short of a multiple of `multiple`."""
+    height, width = pixels.shape[:2]
+    rows = -(-tile_pixels // (width * multiple)) * multiple - less
+    return [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
+
+
+def kernel_pixels(tile: np.ndarray) -> np.ndarray:
+    """A tile as kernels take it: contiguous, read-only and of at least four bytes."""
+    if tile.size == 3:
+        tile = np.append(tile, np.uint8(255)).reshape(1, 1, 4)
+    view = np.ascontiguousarray(tile).view()
+    view.flags.writeable = False  # Writable and read-only arrays would each compile a kernel.
+    return view
+
+
+def alpha_range(pixels: np.ndarray) -> tuple[int, int]:
+    """The least and the greatest alpha."""
+    if pixels.shape[2] == 3:
+        return 255, 255
+    if pixels.strides[2] != 1:
+        return int(pixels[..., 3].min()), int(pixels[..., 3].max())
+    packed = pixels.view("<u4")  # Several times faster than every fourth byte.
+    return int(packed.min()) >> 24, int(packed.max()) >> 24

@@ -1,0 +1,117 @@
+"""Counts and sums of colours in a grid that is as fine as a limit on its cells allows.
+
+A colour's key interleaves the bits of its channels. Dropping a key's lowest bits halves the grid
+one axis at a time, and sorted keys keep near colours together. A sample is a key above 32 bits of
+weight.
+"""
+
+import numpy as np
+
+from kernels.color import channel, read_pixels
+from kernels.jit import helper, kernel
+from kernels.lanes import (
+    LANES,
+    Lanes,
+    lane_numbers,
+    magnitude,
+    minimum,
+    spread,
+    store,
+    to_int,
+)
+
+FLAT_WEIGHT = (
+    64  # The weight of a pixel in RGB, and of one in a flat area in the perceptual metric.
+)
+_BUSY = 24.0
+
+# Each byte of a key holds two bits of each channel: here they are, 16 bits apart.
+_CHANNEL_OF_BIT = (2, 0, 1, 3)  # Blue is coarsened first and alpha last.
+_UNWOVEN = np.array(
+    [
+        sum((byte >> bit & 1) << (16 * _CHANNEL_OF_BIT[bit % 4] + bit // 4) for bit in range(8))
+        for byte in range(256)
+    ]
+)
+
+
+@helper
+def _every_fourth_bit(packed: Lanes, number: int) -> Lanes:
+    bits = (packed >> 8 * number) & 255
+    bits = (bits | bits << 12) & 0x000F000F
+    bits = (bits | bits << 6) & 0x03030303
+    return (bits | bits << 3) & 0x11111111
+
+
+@helper
+def _contrast(a: Lanes, b: Lanes) -> Lanes:
+    red, green = magnitude(channel(a, 0) - channel(b, 0)), magnitude(channel(a, 1) - channel(b, 1))
+    return red + green + magnitude(channel(a, 2) - channel(b, 2))
+
+
+@kernel
+def sample_pixels(
+    pixels: np.ndarray, period: int, slope: int, perceptual: bool, samples: np.ndarray
+) -> int:
+    """Sample one pixel in `period`, each row `slope` columns on from the last; return the count."""
+    height, width = pixels.shape[:2]
+    block = np.empty((2, LANES), np.uint32)
+    count = 0
+    for row in range(height):
+        rows = spread(row)
+        for left in range(row * slope % period, width, period * LANES):
+            columns = minimum(lane_numbers() * period + left, width - 1)
+            packed = read_pixels(pixels, rows, columns)
+            keys = spread(0)
+            for bit in range(4):
+                keys = keys | _every_fourth_bit(packed, _CHANNEL_OF_BIT[bit]) << bit
+            weights = spread(FLAT_WEIGHT)
+            if perceptual:
+                beside = read_pixels(pixels, rows, minimum(columns + 1, width - 1))
+                below = read_pixels(pixels, minimum(rows + 1, height - 1), columns)
+                contrast = _contrast(packed, beside) + _contrast(packed, below)
+                weights = to_int((FLAT_WEIGHT - 8) * _BUSY / (contrast + _BUSY)) + 8
+            store(block, 0, keys)
+            store(block, LANES, weights * period)
+            taken = min(LANES, (width - left + period - 1) // period)
+            for lane in range(taken):
+                key, weight = np.uint64(block[0, lane]), np.uint64(block[1, lane])
+                samples[np.uint64(count + lane)] = key << np.uint64(32) | weight
+            count += taken
+    return count
+
+
+@kernel
+def count_cells(samples: np.ndarray, dropped_bits: int) -> int:
+    """How many cells sorted samples occupy when the keys' lowest bits are dropped."""
+    size = np.uint64(1) << np.uint64(32 + dropped_bits)
+    count = min(len(samples), 1)
+    for at in range(len(samples) - 1):
+        count += samples[np.uint64(at)] ^ samples[np.uint64(at + 1)] >= size
+    return count
+
+
+@kernel
+def sum_cells(samples: np.ndarray, dropped_bits: int, keys: np.ndarray, sums: np.ndarray) -> None:
+    """Give each cell of sorted samples a key, and running totals of weighted RGBA and of weight.
+
+    Totals that run on through all cells need no branch where one ends.
+    """
+    size = np.uint64(1) << np.uint64(32 + dropped_bits)
+    red = green = blue = alpha = weights = 0
+    cell, previous = np.uint64(0), samples[0]
+    for sample in samples:
+        cell += np.uint64(sample ^ previous >= size)
+        previous = sample
+        key, weight = np.int64(sample >> np.uint64(32)), np.int64(sample) & 0xFFFFFFFF
+        color = 0
+        for byte in range(4):
+            color |= _UNWOVEN[key >> 8 * byte & 255] << 2 * byte
+        red += weight * (color & 255)
+        green += weight * (color >> 16 & 255)
+        blue += weight * (color >> 32 & 255)
+        alpha += weight * (color >> 48)
+        weights += weight
+        keys[cell] = key >> dropped_bits << dropped_bits
+        sums[0, cell], sums[1, cell], sums[2, cell] = red, green, blue
+        sums[3, cell], sums[4, cell] = alpha, weights

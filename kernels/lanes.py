@@ -1,0 +1,260 @@
+"""Vectors of 64 numbers for kernels, with the usual operators.
+
+LLVM does not vectorise an argmin, a gather or error diffusion by itself. These values are its own
+portable vectors, which it lays out on whatever registers the CPU has. Every operation rounds as
+IEEE 754 says and every sum has a fixed order, so results do not depend on the CPU.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 64
+
+Lanes = Any  # How kernels annotate these values, which exist only in compiled code.
+
+
+class _Vector(types.Type):
+    def __init__(self, dtype: types.Type) -> None:
+        self.dtype = dtype
+        super().__init__(f"lanes({dtype})")
+
+
+_FLOATS, _INTS, _MASK = _Vector(types.float32), _Vector(types.int32), _Vector(types.boolean)
+_I32 = ir.IntType(32)
+_LAYOUT = {
+    _FLOATS: ir.VectorType(ir.FloatType(), LANES),
+    _INTS: ir.VectorType(_I32, LANES),
+    _MASK: ir.VectorType(ir.IntType(1), LANES),
+}
+
+
+@register_model(_Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, _LAYOUT[kind])
+
+
+def _kind(*operands: types.Type) -> _Vector:
+    """The vector type of an operation: that of its first vector, or else of its first number."""
+    vectors = [operand for operand in operands if isinstance(operand, _Vector)]
+    return vectors[0] if vectors else _FLOATS if isinstance(operands[0], types.Float) else _INTS
+
+
+def _shuffle(builder: Any, vector: Any, order: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, len(order))(list(order)))
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    return _shuffle(
+        builder,
+        builder.insert_element(ir.VectorType(value.type, 1)(None), value, _I32(0)),
+        [0] * LANES,
+    )
+
+
+def _vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    """The operands as vectors of one type: a plain number stands for itself in every lane."""
+    dtype = _kind(*kinds).dtype
+    return [
+        value
+        if isinstance(kind, _Vector)
+        else _splat(builder, context.cast(builder, value, kind, dtype))
+        for kind, value in zip(kinds, values, strict=True)
+    ]
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _is_float(vector: Any) -> bool:
+    return vector.type.element == ir.FloatType()
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, "f" + name if _is_float(a) else name)(a, b)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: (builder.fcmp_ordered if _is_float(a) else builder.icmp_signed)(
+        symbol, a, b
+    )
+
+
+def _extreme(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(_comparison(symbol)(builder, a, b), a, b)
+
+
+def _define(functions: list[Any], emit: Callable[..., Any], result: _Vector | None = None) -> None:
+    """Make binary functions work lane by lane, on two vectors or on a vector and a number."""
+
+    def typer(a: types.Type, b: types.Type) -> _Vector | None:
+        if isinstance(a, _Vector) or isinstance(b, _Vector):
+            return result or _kind(a, b)
+        return None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *_vectors(context, builder, signature.args, values))
+
+    for function in functions:
+        type_callable(function)(lambda context: typer)
+        for operands in (_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector):
+            lower_builtin(function, *operands)(lower)
+
+
+def minimum(a: Lanes, b: Lanes) -> Lanes:
+    """The lesser in each lane."""
+
+
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    """The greater in each lane."""
+
+
+_define([operator.add, operator.iadd], _arithmetic("add"))
+_define([operator.sub, operator.isub], _arithmetic("sub"))
+_define([operator.mul, operator.imul], _arithmetic("mul"))
+_define([operator.truediv], _arithmetic("div"))
+_define([operator.and_], ir.IRBuilder.and_)
+_define([operator.or_], ir.IRBuilder.or_)
+_define([operator.lshift], ir.IRBuilder.shl)
+_define([operator.rshift], ir.IRBuilder.lshr)  # Zeros come in: packed pixels have no sign.
+_define([operator.lt], _comparison("<"), _MASK)
+_define([operator.le], _comparison("<="), _MASK)
+_define([operator.gt], _comparison(">"), _MASK)
+_define([operator.ge], _comparison(">="), _MASK)
+_define([operator.eq], _comparison("=="), _MASK)
+_define([minimum], _extreme("<"))
+_define([maximum], _extreme(">"))
+
+
+def _reduction(emit: Callable[..., Any]) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = values[0]
+        while half := vector.type.count // 2:
+            halves = (_shuffle(builder, vector, range(at, at + half)) for at in (0, half))
+            vector = emit(builder, *halves)
+        return builder.extract_element(vector, _I32(0))
+
+    return intrinsic(lambda typing, vector: (vector.dtype(vector), lower))
+
+
+least = _reduction(_extreme("<"))
+greatest = _reduction(_extreme(">"))
+total = _reduction(_arithmetic("add"))
+
+
+def _conversion(instruction: str, result: _Vector) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(values[0], _LAYOUT[result])
+
+    return intrinsic(lambda typing, vector: (result(vector), lower))
+
+
+to_float = _conversion("sitofp", _FLOATS)
+to_int = _conversion("fptosi", _INTS)
+float_bits = _conversion("bitcast", _INTS)
+from_float_bits = _conversion("bitcast", _FLOATS)
+
+
+@intrinsic
+def spread(typing: Any, number: Any) -> Any:
+    """One number in every lane."""
+    return _kind(number)(number), lambda c, b, signature, v: _vectors(c, b, signature.args, v)[0]
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    """0, 1, 2 and so on."""
+    return _INTS(), lambda *_: _LAYOUT[_INTS](list(range(LANES)))
+
+
+@intrinsic
+def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
+    """`a` in the lanes of the mask and `b` in the others."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = _vectors(context, builder, signature.args[1:], values[1:])
+        return builder.select(values[0], *operands)
+
+    return _kind(a, b)(mask, a, b), lower
+
+
+@intrinsic
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = _vectors(context, builder, signature.args, values)
+        return _call(builder, f"llvm.fma.v{LANES}f32", _LAYOUT[_FLOATS], *operands)
+
+    return _FLOATS(a, b, c), lower
+
+
+@intrinsic
+def magnitude(typing: Any, vector: Any) -> Any:
+    """The absolute value of floats."""
+    return vector(vector), lambda c, b, s, v: _call(b, f"llvm.fabs.v{LANES}f32", v[0].type, *v)
+
+
+@intrinsic
+def mask_bits(typing: Any, mask: Any) -> Any:
+    """A mask as an integer, with lane 0 in the lowest bit."""
+    return types.int64(mask), lambda c, builder, s, v: builder.bitcast(v[0], ir.IntType(LANES))
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+    return bits(bits), lambda c, builder, s, v: builder.cttz(v[0], cgutils.true_bit)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, pointee: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(data, [values[1]]), pointee.as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, at: Any) -> Any:
+    """The 32-bit numbers of a contiguous array from the flat position `at` on. Unchecked."""
+    kind = _kind(array.dtype)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values, _LAYOUT[kind])
+        return builder.load(address, align=4, typ=_LAYOUT[kind])
+
+    return kind(array, types.intp), lower
+
+
+@intrinsic
+def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Write a vector to a contiguous array from the flat position `at` on. Unchecked."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        value = values[2]
+        if array.dtype == types.uint8:
+            value = builder.trunc(value, ir.VectorType(ir.IntType(8), LANES))
+        builder.store(value, _address(context, builder, signature, values, value.type), align=1)
+
+    return types.none(array, types.intp, vector), lower
+
+
+@intrinsic
+def gather(typing: Any, array: Any, positions: Any) -> Any:
+    """The four bytes at each flat position of a contiguous array, as integers. Unchecked."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        addresses = builder.gep(data, [values[1]], source_etype=context.get_data_type(array.dtype))
+        addresses.type = ir.VectorType(data.type, LANES)  # llvmlite assumes a single address.
+        name, layout = f"llvm.masked.gather.v{LANES}i32.v{LANES}p0", _LAYOUT[_INTS]
+        every = _LAYOUT[_MASK]([1] * LANES)
+        return _call(builder, name, layout, addresses, _I32(1), every, layout(None))
+
+    return _INTS(array, positions), lower

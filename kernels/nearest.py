@@ -1,0 +1,133 @@
+"""The exact nearest centre of 64 points at once.
+
+Points that lie close together, such as a block of pixels, can be won by few centres. The search
+puts a box round the points, drops every centre that loses in the whole box to the one nearest its
+middle (the filter of Kanungo and others), and tries the rest on all lanes.
+
+A codebook is 5 x K floats, K a multiple of LANES: the centres' four coordinates, then a penalty
+that opaque points pay, which keeps them from centres that are not opaque.
+"""
+
+import numpy as np
+
+from kernels.color import OPAQUE
+from kernels.jit import helper, kernel
+from kernels.lanes import (
+    LANES,
+    Lanes,
+    float_bits,
+    fma,
+    greatest,
+    lane_numbers,
+    least,
+    load,
+    lowest_bit,
+    magnitude,
+    mask_bits,
+    minimum,
+    spread,
+    store,
+    where,
+)
+
+MAX_CENTRES = 256
+FAR = 1e6  # The coordinate of the centres that pad a codebook.
+PENALTY = 1e8  # More than any distance between colours, and less than one to the padding.
+
+
+@helper
+def _extent(values: Lanes) -> tuple[float, float]:
+    """The middle of the values and their whole width."""
+    low, high = least(values), greatest(values)
+    return (low + high) * np.float32(0.5), high - low
+
+
+@helper
+def _distance(
+    codebook: np.ndarray, at: int, x: float, y: float, z: float, alpha: float, with_alpha: bool
+) -> Lanes:
+    """The squared distances from one point to a run of centres."""
+    size = codebook.shape[1]
+    dx, dy = load(codebook, at) - x, load(codebook, size + at) - y
+    dz = load(codebook, 2 * size + at) - z
+    distance = fma(dx, dx, fma(dy, dy, dz * dz))
+    if with_alpha:
+        da = load(codebook, 3 * size + at) - alpha
+        distance = fma(da, da, distance)
+    return distance
+
+
+@helper
+def search(
+    codebook: np.ndarray, x: Lanes, y: Lanes, z: Lanes, alpha: Lanes, with_alpha: bool
+) -> tuple[Lanes, Lanes]:
+    """Each point's nearest centre, the first of equals, and the squared distance to it."""
+    size = codebook.shape[1]
+    mid_x, width_x = _extent(x)
+    mid_y, width_y = _extent(y)
+    mid_z, width_z = _extent(z)
+    mid_alpha, width_alpha = _extent(alpha) if with_alpha else (np.float32(0), np.float32(0))
+    opaque = where(alpha == OPAQUE, 1.0, 0.0)
+    any_opaque = with_alpha and mask_bits(alpha == OPAQUE) != 0
+
+    # Any centre near the middle will do, so its number may replace the distance's lowest bits.
+    keys = spread(0x7FFFFFFF)
+    for at in range(0, size, LANES):
+        distance = _distance(codebook, at, mid_x, mid_y, mid_z, mid_alpha, with_alpha)
+        if any_opaque:
+            distance += load(codebook, 4 * size + at)
+        keys = minimum(keys, (float_bits(distance) & -MAX_CENTRES) | (lane_numbers() + at))
+    key = least(keys)
+    rival = key & (MAX_CENTRES - 1)
+    # The slack covers those bits and rounding, so no centre that could win or tie is dropped.
+    bound = np.int32(key).view(np.float32) * np.float32(1.001) + np.float32(0.01)
+
+    best, labels = spread(np.inf), spread(0)
+    for at in range(0, size, LANES):
+        reach = fma(magnitude(load(codebook, at) - codebook[0, rival]), width_x, bound)
+        reach = fma(magnitude(load(codebook, size + at) - codebook[1, rival]), width_y, reach)
+        reach = fma(magnitude(load(codebook, 2 * size + at) - codebook[2, rival]), width_z, reach)
+        if with_alpha:
+            apart = magnitude(load(codebook, 3 * size + at) - codebook[3, rival])
+            reach = fma(apart, width_alpha, reach)
+        distance = _distance(codebook, at, mid_x, mid_y, mid_z, mid_alpha, with_alpha)
+        candidates = mask_bits(distance * 0.999 <= reach)
+        while candidates:
+            centre = np.uint64(at + lowest_bit(candidates))
+            candidates &= candidates - 1
+            dx, dy, dz = x - codebook[0, centre], y - codebook[1, centre], z - codebook[2, centre]
+            distance = fma(dx, dx, fma(dy, dy, dz * dz))
+            if with_alpha:
+                da = alpha - codebook[3, centre]
+                distance = fma(opaque, codebook[4, centre], fma(da, da, distance))
+            labels = where(distance < best, centre, labels)
+            best = minimum(distance, best)
+    return labels, best
+
+
+@kernel
+def label_points(
+    planes: np.ndarray,
+    codebook: np.ndarray,
+    with_alpha: bool,
+    labels: np.ndarray,
+    distances: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Label the points of 5 x N planes (four coordinates and a weight, N a multiple of LANES).
+
+    Each centre's row of `totals` gains its points' weighted coordinates, weights and errors.
+    """
+    size = planes.shape[1]
+    for at in range(0, size, LANES):
+        x, y = load(planes, at), load(planes, size + at)
+        z, alpha = load(planes, 2 * size + at), load(planes, 3 * size + at)
+        nearest, distance = search(codebook, x, y, z, alpha, with_alpha)
+        store(labels, at, nearest)
+        store(distances, at, distance)
+    for point in range(size):
+        centre, weight = labels[point], np.float64(planes[4, point])
+        for axis in range(4):
+            totals[centre, axis] += weight * planes[axis, point]
+        totals[centre, 4] += weight
+        totals[centre, 5] += weight * distances[point]
