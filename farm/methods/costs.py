@@ -3,23 +3,28 @@
 One operation is one RGB distance with its compare, which is nine floating-point steps with their
 loads. Other work is charged by its own count of such steps, in nines. The counts are those of the
 algorithm as a transputer would run it, with a full search of the codebook, whatever short cuts this
-host takes. So they depend on the image's size and not on its content.
+host takes. So they depend on the image's size and, but for the depth of box splitting, not on its
+content.
 """
 
-from farm.model.workload import Broadcast, Farm, Serial, Tasks, Workload
+from farm.model.workload import Broadcast, Farm, Phase, Serial, Tasks, Workload
 
 # Operations.
 UPDATE = 1  # Move one codevector: a subtract, a multiply and an add in each channel.
-WINNERS = 4  # Codevectors moved for a pixel, averaged over the shrinking neighbourhood.
+WINNERS = 3  # Codevectors moved for a pixel, averaged over the shrinking neighbourhood.
 ACCUMULATE = 2  # Add a pixel to its class's count, three sums and six products.
 POOL = 1  # Add one class's ten moments to another's, or take them away.
 PROXIMITY_TEST = 4  # Six square roots, three sums and three compares.
+STATISTICAL_TEST = 40  # T1 and then T2: four determinants, three logarithms, an inverse, traces.
+SPLIT_VISIT = 4  # A point's part in a box's variances, in its histogram of cuts, in its partition.
+SPLIT_BOX = 80  # Try a box's 31 cuts, and find the box that gains most.
 
 # Bytes.
 PIXEL = 3
 INDEX = 1
 CODEVECTOR = 12  # Three single-precision floats.
 CLASS_RECORD = 52  # A codevector, a count, a mean, and half of a symmetric dispersion matrix.
+WEIGHTED_POINT = 16  # A mean and its count, or a centre's three sums and their count.
 
 
 def training_operations(pixels: int, colors: int, passes: int) -> int:
@@ -51,6 +56,26 @@ def second_layer(
     return Serial("second layer", visits * (colors + UPDATE + 2 * POOL) + colors * test)
 
 
+def box_splitting(batches: int, colors: int, visits_a_class: float) -> Serial:
+    """The weighted merge's start. Like every phase, it is charged for the empty classes too."""
+    visits = round(batches * colors * visits_a_class)
+    return Serial("box splitting", visits * SPLIT_VISIT + (2 * colors - 1) * SPLIT_BOX)
+
+
+def lloyd_step(batches: int, colors: int) -> tuple[Farm, Serial]:
+    """Each task gets the centres and one batch's classes. The master adds up the totals."""
+    tasks = Tasks(
+        count=batches,
+        operations=colors * (colors + UPDATE),
+        send=colors * (CODEVECTOR + WEIGHTED_POINT),
+        send_records=2 * colors,
+        receive=colors * WEIGHTED_POINT,
+        receive_records=colors,
+    )
+    update = Serial("centre update", batches * colors * POOL + colors * 2 * UPDATE)
+    return Farm("Lloyd step", (tasks,)), update
+
+
 def palette_broadcast(colors: int) -> Broadcast:
     return Broadcast("palette broadcast", colors * CODEVECTOR, records=colors)
 
@@ -75,11 +100,12 @@ def paper_workload(
     colors: int = 256,
     passes: int = 4,
     merge_passes: int = 6,
+    merge: tuple[Phase, ...] = (),
 ) -> Workload:
-    """The two-layer LVQ, with the paper's settings by default."""
+    """The two-layer LVQ, with the paper's settings and second layer unless `merge` replaces it."""
     phases = (
         first_layer(batches, batch_size, colors, passes),
-        second_layer(batches, colors, merge_passes),
+        *(merge or [second_layer(batches, colors, merge_passes)]),
         palette_broadcast(colors),
         mapping(width, height, colors),
     )
