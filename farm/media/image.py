@@ -73,7 +73,6 @@ def _decode(source: "BinaryIO | Image.Image") -> Stored:
             from farm.media.png import read_png
 
             return read_png(source)
-        source.seek(0)
     from farm.media.pillow import read_with_pillow
 
     return read_with_pillow(source)

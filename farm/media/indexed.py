@@ -6,6 +6,7 @@ Everywhere `indices` is H x W uint8 and `palette` is K x 3 or K x 4 uint8, kept 
 import io
 import os
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,13 +15,14 @@ import numpy as np
 
 from farm.errors import InputError
 from farm.files import write_file
-from farm.media.profile import Metadata
+from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
 
 if TYPE_CHECKING:
     from PIL import Image
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 DEFLATE_LEVEL = 6
+GIF_MAX_SIDE = 65_535
 
 
 def png_chunk(kind: bytes, body: bytes | bytearray) -> bytes:
@@ -28,18 +30,42 @@ def png_chunk(kind: bytes, body: bytes | bytearray) -> bytes:
     return b"".join([struct.pack(">I", len(body)), kind, body, struct.pack(">I", checksum)])
 
 
-def encode_png(indices: np.ndarray, palette: np.ndarray, metadata: Metadata | None = None) -> bytes:
-    """An indexed PNG at the smallest bit depth."""
+def encode_png(
+    indices: np.ndarray,
+    palette: np.ndarray,
+    metadata: Metadata | None = None,
+    level: int = DEFLATE_LEVEL,
+) -> bytes:
+    """An indexed PNG at the smallest bit depth. `level` is libdeflate's, from 1 to 12."""
     height, width = indices.shape
     depth = next(bits for bits in (1, 2, 4, 8) if len(palette) <= 1 << bits)
     chunks = [
         (b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 3, 0, 0, 0)),
+        *_metadata_chunks(metadata or Metadata()),
         (b"PLTE", palette[:, :3].tobytes()),
         (b"tRNS", palette[:, 3:].tobytes().rstrip(b"\xff")),
-        (b"IDAT", deflate.zlib_compress(_scanlines(indices, depth), DEFLATE_LEVEL)),
     ]
-    written = [png_chunk(kind, body) for kind, body in chunks if body]
-    return b"".join([PNG_SIGNATURE, *written, png_chunk(b"IEND", b"")])
+    head = [png_chunk(kind, body) for kind, body in chunks if body]
+    data = png_chunk(b"IDAT", deflate.zlib_compress(_scanlines(indices, depth), level))
+    return b"".join([PNG_SIGNATURE, *head, data, png_chunk(b"IEND", b"")])
+
+
+def _metadata_chunks(metadata: Metadata) -> Iterator[tuple[bytes, bytes]]:
+    def scaled(factor: float, *values: float) -> bytes:
+        return b"".join(struct.pack(">I", round(value * factor)) for value in values)
+
+    if metadata.cicp:
+        yield b"cICP", metadata.cicp
+    if metadata.icc:
+        yield b"iCCP", b"ICC\0\0" + deflate.zlib_compress(metadata.icc)
+    elif metadata.srgb_intent is not None:
+        yield b"sRGB", bytes([metadata.srgb_intent])
+    if metadata.gamma:
+        yield b"gAMA", scaled(PNG_FIXED_POINT, metadata.gamma)
+    if metadata.chromaticity:
+        yield b"cHRM", scaled(PNG_FIXED_POINT, *metadata.chromaticity)
+    if metadata.dpi:
+        yield b"pHYs", scaled(INCHES_A_METRE, *metadata.dpi) + b"\1"
 
 
 def _scanlines(indices: np.ndarray, depth: int) -> np.ndarray:
@@ -47,9 +73,11 @@ def _scanlines(indices: np.ndarray, depth: int) -> np.ndarray:
     height, width = indices.shape
     in_byte = 8 // depth
     rows = np.zeros((height, 1 + -(-width // in_byte)), np.uint8)
-    for place in range(in_byte):
+    rows[:, 1:] = indices[:, ::in_byte]
+    for place in range(1, in_byte):
+        rows *= 1 << depth
         column = indices[:, place::in_byte]
-        rows[:, 1 : 1 + column.shape[1]] |= column * np.uint8(1 << 8 - depth * (place + 1))
+        rows[:, 1 : 1 + column.shape[1]] |= column
     return rows
 
 
@@ -61,21 +89,44 @@ def to_pil(
 
     image = Image.frombytes("P", indices.shape[::-1], indices.tobytes())
     image.putpalette(palette[:, :3].tobytes())
-    if (palette[:, 3:] < 255).any():
-        image.info["transparency"] = palette[:, 3].tobytes()
-    if metadata and metadata.icc:
-        image.info["icc_profile"] = metadata.icc
+    if alphas := palette[:, 3:].tobytes().rstrip(b"\xff"):
+        # One clear entry is given by its index, which is the only form that Pillow's GIF takes.
+        one_clear = alphas.lstrip(b"\xff") == b"\0"
+        image.info["transparency"] = len(alphas) - 1 if one_clear else alphas
+    image.info.update((metadata or Metadata()).as_pillow_info().items())
     return image
 
 
 def encode_gif(indices: np.ndarray, palette: np.ndarray, metadata: Metadata | None = None) -> bytes:
+    """A GIF, which knows only sRGB, and only clear and opaque."""
+    check_gif_size(*indices.shape[::-1])
+    palette = palette.copy()
+    convert_to_srgb(palette[None], metadata or Metadata())
+    binarise_alpha(palette)
+    clear = np.flatnonzero(palette[:, 3:] == 0)
+    if len(clear) > 1:
+        merged = np.arange(len(palette), dtype=np.uint8)
+        merged[clear] = clear[0]
+        indices, palette[clear[1:], 3] = merged[indices], 255
     stream = io.BytesIO()
-    to_pil(indices, palette[:, :3]).save(stream, "GIF", optimize=False, interlace=False)
-    return stream.getvalue()
+    to_pil(indices, palette).save(stream, "GIF", optimize=False, interlace=False)
+    return b"GIF89a" + stream.getvalue()[6:]
+
+
+def check_gif_size(width: int, height: int) -> None:
+    if max(width, height) > GIF_MAX_SIDE:
+        raise InputError(f"a GIF has at most {GIF_MAX_SIDE:,} pixels a side; write a PNG")
+
+
+def binarise_alpha(colors: np.ndarray) -> None:
+    """Round alpha, if there is any, to clear or opaque, in place."""
+    alpha = colors[..., 3:]
+    alpha >>= 7
+    alpha *= 255
 
 
 def output_format(path: Path) -> str:
-    """ "png" or "gif", from the name of an output."""
+    """The format that the name of an output asks for: png or gif."""
     suffix = path.suffix.lower()
     if suffix not in (".png", ".gif"):
         raise InputError(f"cannot write {path}: the name must end in .png or .gif")

@@ -1,4 +1,4 @@
-"""Every format but PNG, and images that are already open, by way of Pillow."""
+"""Reading by way of Pillow: files other than PNG, open images, and colour tables."""
 
 import struct
 from contextlib import suppress
@@ -22,6 +22,7 @@ from farm.media.stored import (
 # Pillow's name of each format, and its plugin. TGA has no signature, so it comes last.
 _FORMATS = {
     "JPEG": "Jpeg",
+    "PNG": "Png",
     "GIF": "Gif",
     "WEBP": "WebP",
     "TIFF": "Tiff",
@@ -65,8 +66,22 @@ def exif_orientation(block: bytes) -> int | None:
     return None
 
 
+def color_table(stream: BinaryIO) -> np.ndarray | None:
+    """The RGBA table of an indexed file that is known to be sound, less its padding."""
+    image = _open(stream)
+    if image.mode != "P":
+        return None
+    image.apply_transparency()
+    table = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)
+    last_used = np.flatnonzero(image.histogram())[-1]
+    needed = 1 + max([last_used, *np.flatnonzero((table != (0, 0, 0, 255)).any(axis=1))])
+    # Writers fill a table up with black. In a PNG, which needs no filling, one black is meant.
+    return table if image.format == "PNG" and len(table) == needed + 1 else table[:needed]
+
+
 def _open(stream: BinaryIO) -> ImageFile.ImageFile:
     """Like Image.open, whose limit of size is below ours and can only be set for everyone."""
+    stream.seek(0)
     start = stream.read(16)
     for name, plugin in _FORMATS.items():
         import_module(f"PIL.{plugin}ImagePlugin")
@@ -77,7 +92,7 @@ def _open(stream: BinaryIO) -> ImageFile.ImageFile:
                 return factory(stream, "")
         elif accepts(start) is True:
             return factory(stream, "")
-    raise InputError(f"it is none of PNG, {', '.join(_FORMATS)}" if start else "it is empty")
+    raise InputError(f"it is none of {', '.join(_FORMATS)}" if start else "it is empty")
 
 
 def _refuse_several_images(image: Image.Image) -> None:
@@ -97,15 +112,8 @@ def _refuse_several_images(image: Image.Image) -> None:
 
 
 def _stored(image: Image.Image) -> Stored:
-    info = image.info
     space = b"CMYK" if image.mode == "CMYK" else b"GRAY" if image.mode in _GREY_MODES else b"RGB"
-    metadata = Metadata(
-        icc=info.get("icc_profile"),
-        gamma=info.get("gamma") if image.format in ("PNG", None) else None,
-        chromaticity=info.get("chromaticity"),
-        srgb_intent=info.get("srgb"),
-        dpi=info.get("dpi"),
-    ).checked(space)
+    metadata = Metadata.from_pillow_info(image.info).checked(space)
     inks = None
     if metadata.icc_space == b"CMYK":
         inks, metadata = srgb_conversion(metadata), metadata.as_srgb()

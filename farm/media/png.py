@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
 from farm.errors import InputError
 from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata
@@ -124,7 +125,7 @@ class _Inflater:
     def _inflate(self, piece: bytes | bytearray, size: int) -> bytes:
         try:
             return self._state.decompress(piece, size)
-        except isal_zlib.error as error:
+        except IsalError as error:
             raise _damaged("its pixel data does not decompress") from error
 
 
@@ -204,7 +205,7 @@ def _metadata(chunks: dict[bytes, bytes], grey: bool) -> Metadata:
         return struct.unpack(form, body) if len(body) == struct.calcsize(form) else ()
 
     icc = None
-    with suppress(isal_zlib.error):
+    with suppress(IsalError):
         packed = chunks.get(b"iCCP", b"").partition(b"\0\0")[2]
         icc = isal_zlib.decompressobj().decompress(packed, _MAX_PROFILE_BYTES)
     gamma, intent, size = fields(b"gAMA", ">I"), fields(b"sRGB", "B"), fields(b"pHYs", ">IIB")

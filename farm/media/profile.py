@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,6 +30,13 @@ _CODED_PRIMARIES = {
 _DISPLAY_TRANSFERS = (1, 4, 6, 13, 14, 15)  # The codes whose curve a viewer shows as it is.
 _DISPLAY_EXPONENT = 2.2
 _BRADFORD = ((0.8951, 0.2664, -0.1614), (-0.7502, 1.7135, 0.0367), (0.0389, -0.0685, 1.0296))
+_PILLOW_KEYS = {
+    "icc": "icc_profile",
+    "gamma": "gamma",
+    "chromaticity": "chromaticity",
+    "srgb_intent": "srgb",
+    "dpi": "dpi",
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,14 @@ class Metadata:
             cicp=self.cicp or None,
             dpi=self.dpi if self.dpi and all(1 < dots < 1e6 for dots in self.dpi) else None,
         )
+
+    @classmethod
+    def from_pillow_info(cls, info: dict[Any, Any]) -> "Metadata":
+        return cls(**{field: info.get(key) for field, key in _PILLOW_KEYS.items()})
+
+    def as_pillow_info(self) -> dict[str, Any]:
+        values = {key: getattr(self, field) for field, key in _PILLOW_KEYS.items()}
+        return {key: value for key, value in values.items() if value is not None}
 
     def as_srgb(self) -> "Metadata":
         """What remains true after conversion to sRGB."""
