@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from farm.cli.common import Colors, Force, Json, Seed, Threads, note, progress
-from farm.errors import InputError
+from farm.errors import FarmError, InputError
 from farm.files import check_outputs, write_file
 from farm.methods.options import (
     DEFAULT_EFFORT,
