@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 
-def _override(metavar: str, text: str) -> typer.models.OptionInfo:
+def parameter(metavar: str, text: str) -> typer.models.OptionInfo:
     return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
@@ -19,28 +19,28 @@ TopologyFlag = Annotated[
         "infiniband, or a TOML file.",
     ),
 ]
-Workers = Annotated[str | None, _override("N", "Modelled workers, without the master.")]
-Latency = Annotated[str | None, _override("TIME", "Delay of each hop, as in 5us.")]
+Workers = Annotated[str | None, parameter("N", "Modelled workers, without the master.")]
+Latency = Annotated[str | None, parameter("TIME", "Delay of each hop, as in 5us.")]
 Bandwidth = Annotated[
-    str | None, _override("RATE", "Speed of a link one way, as in 1.7MB/s or 20Mbit/s.")
+    str | None, parameter("RATE", "Speed of a link one way, as in 1.7MB/s or 20Mbit/s.")
 ]
-Overhead = Annotated[str | None, _override("TIME", "The master's time a message, as in 1.2ms.")]
+Overhead = Annotated[str | None, parameter("TIME", "The master's time a message, as in 1.2ms.")]
 Messages = Annotated[
-    str | None, _override("record|batch", "One message a record, or one each way a task.")
+    str | None, parameter("record|batch", "One message a record, or one each way a task.")
 ]
 Shape = Annotated[
-    str | None, _override("SHAPE", "star, switch, chain, ring, tree, mesh, torus or hypercube.")
+    str | None, parameter("SHAPE", "star, switch, chain, ring, tree, mesh, torus or hypercube.")
 ]
-Prefetch = Annotated[str | None, _override("N", "Tasks outstanding at each worker.")]
-FanOut = Annotated[str | None, _override("N", "Children of each node of a tree.")]
-Columns = Annotated[str | None, _override("N", "Width of a mesh or torus.")]
-MaxLinks = Annotated[str | None, _override("N|unlimited", "Links that a processor has.")]
-Routing = Annotated[str | None, _override("RULE", "store-and-forward or cut-through.")]
-Duplex = Annotated[str | None, _override("RATE", "A link's limit for both directions together.")]
-Header = Annotated[str | None, _override("SIZE", "Bytes added to each message.")]
-OperationTime = Annotated[str | None, _override("TIME", "Time of one counted operation.")]
+Prefetch = Annotated[str | None, parameter("N", "Tasks outstanding at each worker.")]
+FanOut = Annotated[str | None, parameter("N", "Children of each node of a tree.")]
+Columns = Annotated[str | None, parameter("N", "Width of a mesh or torus.")]
+MaxLinks = Annotated[str | None, parameter("N|unlimited", "Links that a processor has.")]
+Routing = Annotated[str | None, parameter("RULE", "store-and-forward or cut-through.")]
+Duplex = Annotated[str | None, parameter("RATE", "A link's limit for both directions together.")]
+Header = Annotated[str | None, parameter("SIZE", "Bytes added to each message.")]
+OperationTime = Annotated[str | None, parameter("TIME", "Time of one counted operation.")]
 Speeds = Annotated[
-    str | None, _override("A:B:...", "Relative speeds, repeated over the workers, as in 1:1:0.5.")
+    str | None, parameter("A:B:...", "Relative speeds, repeated over the workers, as in 1:1:0.5.")
 ]
 
 Report = Annotated[

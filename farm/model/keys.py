@@ -80,7 +80,7 @@ def version(newest: int) -> Parser:
 
 
 def read_table(
-    table: Any, parsers: Mapping[str, Parser], required: Collection[str] = ()
+    table: Any, parsers: Mapping[str, Parser], required: Collection[str] = (), **defaults: Any
 ) -> dict[str, Any]:
     """Parse each value of a table with the parser of its key."""
     if not isinstance(table, Mapping):
@@ -97,7 +97,7 @@ def read_table(
     for key in required:
         if key not in values:
             raise InputError(f"the key {key!r} is missing")
-    return values
+    return defaults | values
 
 
 def _letters(word: Any) -> str:

@@ -18,8 +18,8 @@ MAX_SPANS = 10_000_000
 
 WORKERS, SERIAL, MASTER = "the workers", "serial work", "the master"
 LATENCY, IMBALANCE = "link latency", "imbalance"
-# Below this share of lost time a farm is limited only by how many workers it has.
-_NEGLIGIBLE = 0.1
+# A farm this efficient is limited by its workers, not by the little that it loses.
+_EFFICIENT = 0.9
 # A master or link busier than this explains all the time lost to messages.
 _SATURATED = 0.8
 _NO_SPANS = np.empty(0, SPAN)
@@ -39,7 +39,9 @@ class PhaseTime:
 
     @property
     def bottleneck(self) -> str:
-        return _bottleneck(self.causes)
+        if not self.seconds:
+            return "nothing"
+        return _bottleneck(self.causes, self.causes.get(WORKERS, 0) / self.seconds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +95,7 @@ class Simulation:
 
     @property
     def bottleneck(self) -> str:
-        return _bottleneck(self.causes)
+        return _bottleneck(self.causes, self.efficiency)
 
     @property
     def link_load(self) -> np.ndarray:
@@ -153,9 +155,7 @@ def simulate(workload: Workload, topology: Topology) -> Simulation:
 def check_size(workload: Workload, topology: Topology) -> int:
     """Refuse at once what cannot be simulated. Return about how many hops its messages make."""
     check_workload(workload)
-    parts = [workload.baseline, *workload.phases]
-    parts += [tasks for phase in parts if isinstance(phase, Farm) for tasks in phase.tasks]  # type: ignore[misc]
-    if topology.operation_time is None and any(getattr(part, "operations", 0) for part in parts):
+    if topology.operation_time is None and workload.counts_operations:
         raise InputError(
             f"the workload counts operations, but the topology {topology.name} has no "
             "operation_time; add that key or give --operation-time"
@@ -250,11 +250,9 @@ class _Machine:
         return _Machine(free).run(groups)[0]
 
 
-def _bottleneck(causes: dict[str, float]) -> str:
-    losses = {cause: seconds for cause, seconds in causes.items() if cause != WORKERS}
-    if sum(losses.values()) < _NEGLIGIBLE * sum(causes.values()):
-        return WORKERS
-    return max(losses, key=losses.__getitem__)
+def _bottleneck(causes: dict[str, float], efficiency: float) -> str:
+    losses = [cause for cause in causes if cause != WORKERS]
+    return max(causes if efficiency >= _EFFICIENT else losses, key=causes.__getitem__)
 
 
 def _link_busy(use: np.ndarray) -> np.ndarray:

@@ -124,7 +124,7 @@ def _read(text: str, name: str) -> Topology:
         raise InputError(f"not valid TOML: {error}{_quoting_hint(text, error)}") from error
     if not table:
         raise InputError("the file has no keys")
-    values = keys.read_table(table, _FILE_KEYS)
+    values = keys.read_table(table, _FILE_KEYS, name=name)
     values.pop("version", None)
     if values.get("links"):
         if values.setdefault("shape", "links") != "links":
@@ -135,7 +135,7 @@ def _read(text: str, name: str) -> Topology:
         raise InputError("the key 'workers' is missing")
     if "duplex" in values and "bandwidth" not in values:
         values["bandwidth"] = values["duplex"]
-    return Topology(**{"name": name} | values)
+    return Topology(**values)
 
 
 def _quoting_hint(text: str, error: Exception) -> str:

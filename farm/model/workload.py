@@ -4,6 +4,7 @@ Work is given in operations, whose time a topology states, or in seconds, or bot
 """
 
 import json
+from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from itertools import groupby
 from pathlib import Path
@@ -44,6 +45,8 @@ class Farm:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tasks", tuple(self.tasks))
+        if not self.tasks:
+            raise InputError(f"the farm phase {self.name!r} has no tasks")
 
     @property
     def count(self) -> int:
@@ -81,6 +84,10 @@ class Workload:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "phases", tuple(self.phases))
+
+    @property
+    def counts_operations(self) -> bool:
+        return any(getattr(part, "operations", 0) for _, part in _parts(self))
 
     def save(self, path: Path | str) -> None:
         document = {"version": VERSION} | _to_table(self)
@@ -128,24 +135,29 @@ def load_workload(path: Path | str) -> Workload:
 
 def check_workload(workload: Workload) -> None:
     """Refuse a workload built in Python that a file could not hold."""
+    for name, part in _parts(workload):
+        for key, value in vars(part).items():
+            lowest, highest = _RANGES.get(key, (0, 1e30))
+            if key != "name" and (isinstance(value, str) or not lowest <= value <= highest):
+                raise InputError(
+                    f"{name}: {key} must be a number from {lowest} to {highest:,}, not {value!r}"
+                )
+
+
+def _parts(workload: Workload) -> Iterator[tuple[str, Tasks | Broadcast | Serial]]:
+    """Everything in a workload that holds numbers, with the name of its phase."""
     for phase in (*workload.phases, *filter(None, [workload.baseline])):
-        with keys.naming(phase.name):
-            if isinstance(phase, Farm) and not phase.tasks:
-                raise InputError("a farm phase needs at least one task")
-            for part in phase.tasks if isinstance(phase, Farm) else [phase]:
-                for key, value in vars(part).items():
-                    lowest, highest = _RANGES.get(key, (0, 1e30))
-                    if key != "name" and (isinstance(value, str) or not lowest <= value <= highest):
-                        raise InputError(
-                            f"{key} must be a number from {lowest} to {highest:,}, not {value!r}"
-                        )
+        if isinstance(phase, Farm):
+            yield from ((phase.name, tasks) for tasks in phase.tasks)
+        else:
+            yield phase.name, phase
 
 
 _RANGES = {"count": (1, MAX_TASKS)} | dict.fromkeys(
     ("records", "send_records", "receive_records"), (1, MAX_RECORDS)
 )
 _RECORDS = units.whole(1, MAX_RECORDS)
-_WORK_KEYS = {"operations": units.number, "seconds": units.seconds}
+_WORK_KEYS: dict[str, keys.Parser] = {"operations": units.number, "seconds": units.seconds}
 _TASK_KEYS = _WORK_KEYS | {
     "count": units.whole(1, MAX_TASKS),
     "send": units.size,
@@ -172,9 +184,9 @@ def _read_phase(table: Any) -> Phase:
         return _read_serial(rest, kind)
     if kind == "broadcast":
         parsers = {"name": keys.text, "size": units.size, "records": _RECORDS}
-        return Broadcast(**{"name": kind} | keys.read_table(rest, parsers, required=["size"]))
+        return Broadcast(**keys.read_table(rest, parsers, ["size"], name=kind))
     parsers = {"name": keys.text, "tasks": _read_tasks}
-    return Farm(**{"name": kind} | keys.read_table(rest, parsers, required=["tasks"]))
+    return Farm(**keys.read_table(rest, parsers, ["tasks"], name=kind))
 
 
 def _read_tasks(tables: Any) -> tuple[Tasks, ...]:
@@ -182,7 +194,7 @@ def _read_tasks(tables: Any) -> tuple[Tasks, ...]:
 
 
 def _read_serial(table: Any, name: str) -> Serial:
-    return Serial(**{"name": name} | keys.read_table(table, {"name": keys.text} | _WORK_KEYS))
+    return Serial(**keys.read_table(table, {"name": keys.text, **_WORK_KEYS}, name=name))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,0 +1,95 @@
+"""Plots that any report can use, in one style."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from farm.report.tables import printable, show
+
+WIDTH = 10.2  # Inches, which fill the page's column.
+
+
+@dataclass(frozen=True)
+class Line:
+    """A measured or modelled curve or, if `dashed`, a bound or a prediction.
+
+    `x` may be names. `spread` is the lowest and the highest value at each x.
+    """
+
+    label: str
+    x: Sequence[Any]
+    y: Sequence[float]
+    dashed: bool = False
+    color: str | None = None
+    spread: tuple[Sequence[float], Sequence[float]] | None = None
+
+
+def new_figure(panels: int = 1, height: float = 3.8) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    axes = list(figure.subplots(1, panels, squeeze=False)[0])
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def line_plot(lines: Iterable[Line], x_label: str, y_label: str, log: str = "") -> Figure:
+    """A figure with one panel. `log` names the logarithmic axes: "x", "y" or "xy"."""
+    figure, (axes,) = new_figure()
+    draw_lines(axes, lines, x_label, y_label, log)
+    return figure
+
+
+def draw_lines(
+    axes: Axes, lines: Iterable[Line], x_label: str, y_label: str, log: str = ""
+) -> None:
+    handles, labels, whole = [], [], True
+    for line in lines:
+        x = [plain(value) if isinstance(value, str) else value for value in line.x]
+        whole &= all(isinstance(value, int) for value in x)
+        style = "--" if line.dashed else "o-" if len(x) <= 40 else "-"
+        (drawn,) = axes.plot(x, line.y, style, color=line.color, markersize=4, linewidth=1.5)
+        if line.spread:
+            axes.fill_between(x, *line.spread, color=drawn.get_color(), alpha=0.2, linewidth=0)
+        if line.label:
+            handles.append(drawn)
+            labels.append(plain(line.label))
+    axes.set(xlabel=plain(x_label), ylabel=plain(y_label))
+    if whole:
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
+        if name in log:
+            getattr(axes, f"set_{name}scale")("log", base=2)
+            axis.set_major_formatter(lambda value, _: f"{value:,g}")
+    if "y" not in log:
+        axes.set_ylim(bottom=0)
+    axes.grid(alpha=0.25)
+    if handles:
+        beside = (1.01, 0) if len(handles) > 4 else None
+        axes.legend(handles, labels, fontsize=8.5, frameon=False, loc=beside)
+
+
+def heat_map(
+    values: np.ndarray, x_ticks: Sequence[str], y_ticks: Sequence[str], labels: Sequence[str]
+) -> Figure:
+    """`values[y, x]` as coloured cells. `labels` names x, y and the value."""
+    figure, (axes,) = new_figure(height=min(1.8 + 0.45 * len(y_ticks), 6))
+    image = axes.imshow(values, origin="lower", aspect="auto", cmap="viridis")
+    figure.colorbar(image, label=labels[2], pad=0.02)
+    for axis, ticks in ((axes.xaxis, x_ticks), (axes.yaxis, y_ticks)):
+        step = -(-len(ticks) // 10)
+        axis.set_ticks(range(0, len(ticks), step), ticks[::step])
+    axes.set(xlabel=labels[0], ylabel=labels[1])
+    for (y, x), value in np.ndenumerate(values) if max(values.shape) <= 14 else ():
+        ink = "black" if np.asarray(image.norm(value)) > 0.6 else "white"
+        axes.text(x, y, show(value), ha="center", va="center", color=ink, fontsize=9)
+    return figure
+
+
+def plain(text: str) -> str:
+    """Text that Matplotlib will not read as mathematics."""
+    return printable(text).replace("$", r"\$")
