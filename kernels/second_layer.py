@@ -44,13 +44,13 @@ def merge_classes(
     chi2: tuple,
     f3: np.ndarray,
     as_printed: bool,
-) -> int:
-    """Train `weights` (3, K) on `vectors` (N, 3) with their `moments`; return the tests made.
+) -> None:
+    """Train `weights` (3, K) on `vectors` (N, 3) with their `moments`.
 
     `pooled` (K, MOMENTS) starts at zero and ends as each class's moments, and `homes` (N) as each
     vector's class. A class with no pixels is free. An empty `f3` selects the proximity test.
     """
-    free, tests, step = weights.shape[1], 0, 0
+    free, step = weights.shape[1], 0
     fall = first_rate / (passes * len(vectors))
     for done in range(passes):
         for index in range(len(vectors)):
@@ -60,7 +60,6 @@ def merge_classes(
             red, green, blue = vectors[index, 0], vectors[index, 1], vectors[index, 2]
             home = winner(weights, red, green, blue)
             if free and pooled[home, COUNT]:
-                tests += 1
                 ours, theirs = (
                     describe(pooled, home, as_printed),
                     describe(moments, index, as_printed),
@@ -83,7 +82,6 @@ def merge_classes(
             _add(pooled, home, moments, index, 1.0)
             homes[index] = home
             step += 1
-    return tests
 
 
 @helper

@@ -53,7 +53,8 @@ def _join(launch: Launch) -> "Channel":
         raise mismatch(launch)
     if library().vendor == "Open MPI" and "PMIX_RANK" not in os.environ:
         raise mismatch(launch)
-    mpi.Init_thread(mpi.THREAD_FUNNELED)
+    if not mpi.Is_initialized():
+        mpi.Init_thread(mpi.THREAD_FUNNELED)
     mpi.COMM_WORLD.Set_errhandler(mpi.ERRORS_RETURN)
     if launch.size and mpi.COMM_WORLD.size == 1:
         mpi.Finalize()

@@ -1,0 +1,62 @@
+"""Make .venv and install the project into it, with the system's MPI if that works.
+
+Every rank of `mpirun scripts/farm` may get here at once, so one installs and the others wait.
+"""
+
+import fcntl
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / "bin" / "python"
+
+# A launcher's variables would make the probe join, or refuse to start inside, the caller's job.
+JOB_VARIABLES = ("OMPI_", "OPAL_", "ORTE_", "PRTE_", "PMI_", "PMIX_", "HYDRA_", "SLURM_")
+PROBE = """
+import os, sys
+from farm.pools.launcher import mpiexec_command
+rank = "from farm.pools import job; exit(job.run_job(lambda: job.mpi_pool().workers - 1))"
+command = [*mpiexec_command(2), sys.executable, "-c", rank]
+os.execv(command[0], command)
+"""
+
+
+def mpi_works() -> bool:
+    clean = {key: text for key, text in os.environ.items() if not key.startswith(JOB_VARIABLES)}
+    try:
+        probe = subprocess.run([PYTHON, "-c", PROBE], env=clean, capture_output=True, timeout=120)
+    except subprocess.TimeoutExpired:
+        return False
+    return probe.returncode == 0
+
+
+def install(extras: str) -> None:
+    command = [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[{extras}]"]
+    subprocess.run(command, check=True)
+
+
+def prepare(extra: str) -> None:
+    stamp = VENV / f"ready-{extra}"
+    wanted = os.fsencode(ROOT) + b"\n" + (ROOT / "pyproject.toml").read_bytes()
+    if stamp.exists() and stamp.read_bytes() == wanted:
+        return
+    print(f"farm: installing into {VENV} (first use only)", flush=True)
+    if not (VENV / "bin" / "pip").exists() or not PYTHON.exists():
+        subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
+    install(extra)
+    if not mpi_works():
+        print("farm: no working MPI was found, so installing the mpich wheel", flush=True)
+        install("mpich")
+    stamp.write_bytes(wanted)
+
+
+if __name__ == "__main__":
+    with (ROOT / ".venv.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            prepare(sys.argv[1])
+        except subprocess.CalledProcessError:
+            sys.exit(f"farm: could not set up {VENV}; the cause is above")

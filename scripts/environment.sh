@@ -1,0 +1,14 @@
+# Sourced by the wrappers, which set $root. `prepare EXTRA` makes .venv and installs on first use.
+
+prepare() {
+    stamp="$root/.venv/ready-$1"
+    { echo "$root"; cat "$root/pyproject.toml"; } | cmp -s - "$stamp" && return
+    for python in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python}; do
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            "$python" "$root/scripts/bootstrap.py" "$1" </dev/null >&2 || exit
+            return
+        fi
+    done
+    echo "farm: Python 3.11 or later is needed; install it, or name it in PYTHON" >&2
+    exit 2
+}

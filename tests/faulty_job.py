@@ -1,0 +1,47 @@
+"""A job for test_mpi.py: it writes twelve files, and one task meets the fault that is named."""
+
+import os
+import signal
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import farm.pools.mpi
+from farm.cli.main import guarded
+from farm.files import atomic_write
+from farm.pools import job
+
+
+def first_time():
+    try:
+        Path("struck").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def write(fault, number):
+    with atomic_write(Path("out", f"{number}.txt")) as stream:
+        stream.write(b"half ")
+        stream.flush()
+        if number == 5 and fault == "raise":
+            raise ZeroDivisionError("task five broke")
+        if number == 5 and fault == "slow":
+            time.sleep(1.5)
+        if number == 5 and fault == "loop" and first_time():
+            time.sleep(1000)
+        if number == 5 and fault.startswith("SIG") and first_time():
+            os.kill(os.getpid(), signal.Signals[fault])
+        stream.write(b"and half")
+    return number
+
+
+def command():
+    print(sum(job.mpi_pool().map(partial(write, sys.argv[1]), range(12))))
+    return 0
+
+
+if __name__ == "__main__":
+    farm.pools.mpi.DEADLINE_S, job.GRACE_S = 0.3, 2.0
+    sys.exit(job.run_job(lambda: guarded(command)))

@@ -1,0 +1,49 @@
+"""What every pool must do. Each check runs on threads and on MPI ranks."""
+
+import itertools
+import time
+
+import pytest
+
+from farm.errors import InputError
+
+
+def dawdle(number):
+    time.sleep(number % 3 / 500)
+    return number * number
+
+
+def refuse_seven(number):
+    if number == 7:
+        raise InputError("seven is refused")
+    return number
+
+
+def results_keep_their_order(pool):
+    assert list(pool.map(dawdle, range(100))) == [number**2 for number in range(100)]
+    assert list(pool.map(dawdle, [])) == []
+
+
+def only_a_few_items_are_read_ahead(pool):
+    counter = itertools.count()
+    results = pool.map(abs, counter)
+    assert list(itertools.islice(results, 500)) == list(range(500))
+    assert next(counter) <= 500 + 32 * pool.workers
+
+
+def an_error_reaches_the_caller_and_spares_the_pool(pool):
+    with pytest.raises(InputError, match="seven is refused"):
+        list(pool.map(refuse_seven, range(100)))
+    assert list(pool.map(abs, [-1, -2])) == [1, 2]
+
+
+def one_map_can_feed_another(pool):
+    assert list(pool.map(str, pool.map(dawdle, range(60)))) == [str(n * n) for n in range(60)]
+
+
+CHECKS = [
+    results_keep_their_order,
+    only_a_few_items_are_read_ahead,
+    an_error_reaches_the_caller_and_spares_the_pool,
+    one_map_can_feed_another,
+]

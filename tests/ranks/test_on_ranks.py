@@ -1,0 +1,71 @@
+import operator
+from functools import partial
+
+import numpy as np
+import pytest
+from pool_contract import CHECKS
+
+from farm.methods.settings import TwoLayerSettings
+from farm.pools import LocalPool
+
+pytestmark = pytest.mark.mpi(min_size=3)
+
+
+def own_rank(_):
+    from mpi4py import MPI
+
+    return MPI.COMM_WORLD.rank
+
+
+def sum_of_ranks(comm):
+    return comm.allreduce(comm.rank)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_the_pool_contract(on_master, check):
+    on_master(check)
+
+
+def test_every_worker_takes_tasks_and_the_master_none(on_master):
+    def check(pool):
+        assert set(pool.map(own_rank, range(50))) == set(range(1, pool.ranks))
+        pool.workers = 1
+        assert set(pool.map(own_rank, range(50))) == {1}
+
+    on_master(check)
+
+
+def test_dispatch_by_hand(on_master):
+    def check(pool):
+        pool.submit(1, own_rank, None)
+        assert pool.collect() == (1, 2)
+        assert pool.on_every_rank(sum_of_ranks) == sum(range(pool.ranks))
+
+    on_master(check)
+
+
+def test_long_messages_travel_in_parts(on_master, monkeypatch):
+    monkeypatch.setattr("farm.pools.channel.PART_BYTES", 70_000)
+    shared, *items = np.random.default_rng(0).integers(1000, size=(8, 50_000))
+
+    def check(pool):
+        sums = list(pool.map(partial(operator.add, shared), items))
+        np.testing.assert_array_equal(sums, shared + items)
+
+    on_master(check)
+
+
+@pytest.mark.parametrize("merge", ["proximity", "statistical", "weighted"])
+def test_ranks_and_threads_give_the_same_image(on_master, merge):
+    from farm.methods.two_layer import run_two_layer
+
+    image = np.random.default_rng(0).integers(256, size=(61, 47, 3), dtype=np.uint8)
+    job = partial(run_two_layer, image, TwoLayerSettings(merge=merge))
+
+    def check(pool):
+        (ours, workload), (local, local_workload) = job(pool), job(LocalPool(1))
+        assert ours.palette.tobytes() == local.palette.tobytes()
+        assert ours.indices.tobytes() == local.indices.tobytes()
+        assert (ours.mse, workload) == (local.mse, local_workload)
+
+    on_master(check)
