@@ -3,7 +3,6 @@
 Everywhere `indices` is H x W uint8 and `palette` is K x 3 or K x 4 uint8, kept in its order.
 """
 
-import io
 import os
 import struct
 from collections.abc import Iterator
@@ -16,13 +15,13 @@ import numpy as np
 from farm.errors import InputError
 from farm.files import write_file
 from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
+from farm.media.scanlines import DEFAULT_LEVEL, Mapper, deflated_scanlines
 
 if TYPE_CHECKING:
     from PIL import Image
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-DEFLATE_LEVEL = 6
-GIF_MAX_SIDE = 65_535
+_GIF_MAX_SIDE = 65_535
 
 
 def png_chunk(kind: bytes, body: bytes | bytearray) -> bytes:
@@ -34,9 +33,10 @@ def encode_png(
     indices: np.ndarray,
     palette: np.ndarray,
     metadata: Metadata | None = None,
-    level: int = DEFLATE_LEVEL,
+    level: int = DEFAULT_LEVEL,
+    mapper: Mapper = map,
 ) -> bytes:
-    """An indexed PNG at the smallest bit depth. `level` is libdeflate's, from 1 to 12."""
+    """An indexed PNG at the smallest bit depth. `mapper` deflates the pieces of a large one."""
     height, width = indices.shape
     depth = next(bits for bits in (1, 2, 4, 8) if len(palette) <= 1 << bits)
     chunks = [
@@ -46,7 +46,7 @@ def encode_png(
         (b"tRNS", palette[:, 3:].tobytes().rstrip(b"\xff")),
     ]
     head = [png_chunk(kind, body) for kind, body in chunks if body]
-    data = png_chunk(b"IDAT", deflate.zlib_compress(_scanlines(indices, depth), level))
+    data = png_chunk(b"IDAT", deflated_scanlines(indices, palette, depth, level, mapper))
     return b"".join([PNG_SIGNATURE, *head, data, png_chunk(b"IEND", b"")])
 
 
@@ -68,19 +68,6 @@ def _metadata_chunks(metadata: Metadata) -> Iterator[tuple[bytes, bytes]]:
         yield b"pHYs", scaled(INCHES_A_METRE, *metadata.dpi) + b"\1"
 
 
-def _scanlines(indices: np.ndarray, depth: int) -> np.ndarray:
-    """Rows of packed indices, each after a zero that says it is not filtered."""
-    height, width = indices.shape
-    in_byte = 8 // depth
-    rows = np.zeros((height, 1 + -(-width // in_byte)), np.uint8)
-    rows[:, 1:] = indices[:, ::in_byte]
-    for place in range(1, in_byte):
-        rows *= 1 << depth
-        column = indices[:, place::in_byte]
-        rows[:, 1 : 1 + column.shape[1]] |= column
-    return rows
-
-
 def to_pil(
     indices: np.ndarray, palette: np.ndarray, metadata: Metadata | None = None
 ) -> "Image.Image":
@@ -99,7 +86,11 @@ def to_pil(
 
 def encode_gif(indices: np.ndarray, palette: np.ndarray, metadata: Metadata | None = None) -> bytes:
     """A GIF, which knows only sRGB, and only clear and opaque."""
-    check_gif_size(*indices.shape[::-1])
+    from PIL import Image
+
+    height, width = indices.shape
+    if max(width, height) > _GIF_MAX_SIDE:
+        raise InputError(f"a GIF has at most {_GIF_MAX_SIDE:,} pixels a side; write a PNG")
     palette = palette.copy()
     convert_to_srgb(palette[None], metadata or Metadata())
     binarise_alpha(palette)
@@ -107,15 +98,19 @@ def encode_gif(indices: np.ndarray, palette: np.ndarray, metadata: Metadata | No
     if len(clear) > 1:
         merged = np.arange(len(palette), dtype=np.uint8)
         merged[clear] = clear[0]
-        indices, palette[clear[1:], 3] = merged[indices], 255
-    stream = io.BytesIO()
-    to_pil(indices, palette).save(stream, "GIF", optimize=False, interlace=False)
-    return b"GIF89a" + stream.getvalue()[6:]
-
-
-def check_gif_size(width: int, height: int) -> None:
-    if max(width, height) > GIF_MAX_SIDE:
-        raise InputError(f"a GIF has at most {GIF_MAX_SIDE:,} pixels a side; write a PNG")
+        indices = merged[indices]
+    depth = max(1, (len(palette) - 1).bit_length())
+    code_bits = max(2, depth)  # Pillow's own writer always takes 8, which makes larger files.
+    return b"".join(
+        [
+            b"GIF89a" + struct.pack("<HHBBB", width, height, 0xF0 | depth - 1, 0, 0),
+            palette[:, :3].tobytes().ljust(3 << depth, b"\0"),
+            struct.pack("<3sBHBB", b"!\xf9\x04", 1, 0, clear[0], 0) if len(clear) else b"",
+            struct.pack("<cHHHHBB", b",", 0, 0, width, height, 0, code_bits),
+            Image.fromarray(indices).tobytes("gif", "L", code_bits),
+            b"\0;",
+        ]
+    )
 
 
 def binarise_alpha(colors: np.ndarray) -> None:

@@ -7,8 +7,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
-from isal import isal_zlib
-from isal.igzip_lib import IsalError
+from zlib_ng import zlib_ng
 
 from farm.errors import InputError
 from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata
@@ -73,7 +72,7 @@ def _scan(stream: BinaryIO) -> tuple[dict[bytes, bytes], list[tuple[int, int]]]:
             spans.append((start + 8, length))
         elif kind in _WANTED:
             body = stream.read(length)
-            if isal_zlib.crc32(kind + body) == int.from_bytes(stream.read(4)):
+            if zlib_ng.crc32(kind + body) == int.from_bytes(stream.read(4)):
                 chunks.setdefault(kind, body)
             elif kind in (b"PLTE", b"tRNS", b"acTL"):
                 raise _damaged(f"its {kind.decode()} chunk fails its checksum")
@@ -88,10 +87,10 @@ def _pieces(stream: BinaryIO, spans: list[tuple[int, int]]) -> Iterator[bytearra
     piece = bytearray()
     for start, length in spans:
         stream.seek(start)
-        checksum = isal_zlib.crc32(b"IDAT")
+        checksum = zlib_ng.crc32(b"IDAT")
         for done in range(0, length, _PIECE_BYTES):
             part = stream.read(min(_PIECE_BYTES, length - done))
-            checksum = isal_zlib.crc32(part, checksum)
+            checksum = zlib_ng.crc32(part, checksum)
             piece += part
             if len(piece) >= _PIECE_BYTES:
                 yield piece
@@ -106,7 +105,7 @@ class _Inflater:
 
     def __init__(self, pieces: Iterator[bytearray]) -> None:
         self._pieces = pieces
-        self._state = isal_zlib.decompressobj()
+        self._state = zlib_ng.decompressobj()
 
     def read(self, size: int) -> bytes:
         parts = [self._inflate(self._state.unconsumed_tail, size)]
@@ -125,7 +124,7 @@ class _Inflater:
     def _inflate(self, piece: bytes | bytearray, size: int) -> bytes:
         try:
             return self._state.decompress(piece, size)
-        except IsalError as error:
+        except zlib_ng.error as error:
             raise _damaged("its pixel data does not decompress") from error
 
 
@@ -205,9 +204,9 @@ def _metadata(chunks: dict[bytes, bytes], grey: bool) -> Metadata:
         return struct.unpack(form, body) if len(body) == struct.calcsize(form) else ()
 
     icc = None
-    with suppress(IsalError):
+    with suppress(zlib_ng.error):
         packed = chunks.get(b"iCCP", b"").partition(b"\0\0")[2]
-        icc = isal_zlib.decompressobj().decompress(packed, _MAX_PROFILE_BYTES)
+        icc = zlib_ng.decompressobj().decompress(packed, _MAX_PROFILE_BYTES)
     gamma, intent, size = fields(b"gAMA", ">I"), fields(b"sRGB", "B"), fields(b"pHYs", ">IIB")
     return Metadata(
         icc=icc,

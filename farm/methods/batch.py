@@ -180,7 +180,9 @@ def _encode(stream: BinaryIO, job: Job, recipe: Recipe, pool: Pool) -> tuple[byt
             content = indexed.encode_gif(result.indices, result.palette)
         else:
             level = _DEFLATE_LEVELS[recipe.effort - 1]
-            content = indexed.encode_png(result.indices, result.palette, result.metadata, level)
+            content = indexed.encode_png(
+                result.indices, result.palette, result.metadata, level, pool.map
+            )
     except InputError as error:
         raise InputError(f"cannot convert {_name(job)}: {error}") from error
     return content, len(result.palette), result.mse
