@@ -10,9 +10,15 @@ _HOMES = {
     "Quantized": "farm.methods.result",
     "quantize_frames": "farm.methods.frames",
     "simulate": "farm.methods.study",
+    "sweep": "farm.methods.study",
+    "LocalPool": "farm.pools",
+    **dict.fromkeys(("Topology", "load_topology"), "farm.model.topology"),
+    **dict.fromkeys(
+        ("Workload", "Farm", "Tasks", "Broadcast", "Serial", "load_workload"), "farm.model.workload"
+    ),
 }
 
-__all__ = ["FarmError", "InputError", "Quantized", "quantize", "quantize_frames", "simulate"]
+__all__ = ["FarmError", "InputError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

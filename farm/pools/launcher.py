@@ -15,6 +15,8 @@ from typing import NoReturn
 
 from farm.errors import InputError, missing_extra
 
+MAX_LOCAL_RANKS = 1025  # that a command starts by itself, on one machine
+
 # The variables in which launchers give the size of the job and this process's rank.
 _LAUNCHERS = (
     ("Open MPI's mpiexec", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),

@@ -1,0 +1,35 @@
+"""What the first paper's experiment needs besides the farm: its input, baseline and measures."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from farm.errors import InputError
+from farm.media.image import Picture, read_image
+from farm.methods.lvq import single_layer_palette
+from farm.methods.mapping import map_image
+from farm.methods.result import Quantized
+from farm.methods.settings import TwoLayerSettings
+
+
+def read_opaque(path: Path) -> Picture:
+    """An image as RGB pixels. The papers' methods have no place for transparency."""
+    picture = read_image(path)
+    if picture.pixels[..., 3:].min(initial=255) < 255:
+        raise InputError(f"{path} has transparency, which the papers lack; use farm quantize")
+    return replace(picture, pixels=np.ascontiguousarray(picture.pixels[..., :3]))
+
+
+def run_single_layer(image: np.ndarray, settings: TwoLayerSettings) -> Quantized:
+    """The baseline: one LVQ on the pixels that the farm trains on."""
+    return map_image(image, single_layer_palette(image.reshape(-1, 3), settings))
+
+
+def snr_db(image: np.ndarray, mse: float) -> float | None:
+    """Signal over noise, or None for an exact image. The paper prints it with the other sign."""
+    if mse == 0:
+        return None
+    energy = int(np.einsum("ijk,ijk->", image, image, dtype=np.int64))
+    return 10 * math.log10(energy / (image.size // 3) / mse)
