@@ -1,5 +1,6 @@
 """The `farm` command: finds the subcommand, and turns errors into one line and an exit status."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -15,6 +16,7 @@ from farm.pools.job import GRACE_S, run_job
 
 # Each is a module of this package with a function called `command`.
 COMMANDS = ("run", "simulate", "quantize", "video", "paper", "bench", "calibrate", "submit")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 SUMMARY = "A processor farm on MPI, its simulator, and a colour quantizer for images and video."
 
 
@@ -23,10 +25,7 @@ class Interrupted(BaseException):
 
 
 def main() -> None:
-    # The pools own the cores, so numerical libraries get one thread each.
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ.setdefault(variable, "1")
-    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    _tune_process()
     _on_signals(_interrupt)
     status = guarded(lambda: run_job(lambda: execute(sys.argv[1:])))
     gc.freeze()  # Spares the last collection, a tenth of a short command.
@@ -65,6 +64,17 @@ def guarded(action: Callable[[], int]) -> int:
         if os.environ.get("FARM_TRACEBACK"):
             traceback.print_exc()
         return _complain(f"{type(error).__name__}: {error} (FARM_TRACEBACK=1 shows where)", 1)
+
+
+def _tune_process() -> None:
+    # The pools own the cores, so numerical libraries get one thread each.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    gc.set_threshold(400_000)  # Imports make many objects and no garbage.
+    # glibc would hand each image's buffers back to the system, and fault them in for the next.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _complain(message: str, status: int) -> int:
