@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from kernels.jit import helper, kernel
+from kernels.jit import kernel
+from kernels.lanes import LANES, lane_helper, lane_numbers, least, load, minimum, spread, where
+from kernels.nearest import distances_to
 
 _BINS = 32  # The places along an axis at which a cut is tried.
 
 
-@helper
+@lane_helper
 def _plan_cut(points: np.ndarray, start: int, stop: int, bins: np.ndarray, box: np.ndarray) -> None:
     """Fill `box` with its points' mean, and the gain, axis and position of their best cut."""
     weight = sum_x = sum_y = sum_z = sum_a = xx = yy = zz = aa = 0.0
@@ -52,7 +54,7 @@ def _plan_cut(points: np.ndarray, start: int, stop: int, bins: np.ndarray, box: 
                 box[4], box[5], box[6] = gain, axis, low + (cut + 1) / scale
 
 
-@helper
+@lane_helper
 def _partition(points: np.ndarray, start: int, stop: int, axis: int, position: float) -> int:
     """Move the points below the position to the front, without a branch; return where they end."""
     middle = np.uint64(start)
@@ -97,3 +99,53 @@ def split(points: np.ndarray, boxes: np.ndarray) -> tuple[int, int]:
             boxes[chosen, 4] = 0.0  # Rounding left one side empty.
         spans[chosen, 1], spans[count, 0], spans[count, 1] = middle, middle, stop
         count += 1
+
+
+@lane_helper
+def _cheapest_partner(clusters: np.ndarray, cluster: int) -> tuple[int, float]:
+    """The cluster whose merger with this one adds the least error, and that error."""
+    size, weight = clusters.shape[1], clusters[4, cluster]
+    x, y, z, alpha = (
+        clusters[0, cluster],
+        clusters[1, cluster],
+        clusters[2, cluster],
+        clusters[3, cluster],
+    )
+    costs, partners = spread(np.inf), spread(0)
+    for at in range(0, size, LANES):
+        weights, others = load(clusters, 4 * size + at), lane_numbers() + at
+        cost = distances_to(clusters, at, x, y, z, alpha, True) * (weights / (weights + weight))
+        cost = where((others == cluster) | (weights == 0), np.inf, cost)
+        partners = where(cost < costs, others, partners)
+        costs = minimum(cost, costs)
+    lowest = least(costs)
+    return least(where(costs == lowest, partners, size)), lowest * weight
+
+
+@kernel
+def merge_pairs(clusters: np.ndarray, mergers: int) -> None:
+    """Merge the pair that adds the least error (Ward's rule), so many times.
+
+    `clusters` is 5 x K, means and weights, K a multiple of LANES. A weight of 0 marks a free place.
+    """
+    size = clusters.shape[1]
+    # A merger never lowers another cluster's cost, so an old cost is checked only when it leads.
+    costs = np.empty(size, np.float32)
+    for cluster in range(size):
+        costs[cluster] = 0 if clusters[4, cluster] else np.inf
+    while mergers > 0:
+        lowest, leaders = spread(np.inf), spread(0)
+        for at in range(0, size, LANES):
+            leaders = where(load(costs, at) < lowest, lane_numbers() + at, leaders)
+            lowest = minimum(load(costs, at), lowest)
+        cluster = least(where(lowest == least(lowest), leaders, size))
+        partner, cost = _cheapest_partner(clusters, cluster)
+        if np.float32(cost) > costs[cluster]:
+            costs[cluster] = cost
+            continue
+        clusters[4, cluster] += clusters[4, partner]
+        share = clusters[4, partner] / clusters[4, cluster]
+        for axis in range(4):
+            clusters[axis, cluster] += (clusters[axis, partner] - clusters[axis, cluster]) * share
+        clusters[4, partner], costs[partner] = 0, np.inf
+        mergers -= 1

@@ -7,7 +7,7 @@ Squared distance is then the mean of the errors seen over a black and over a whi
 
 import numpy as np
 
-from kernels.jit import helper, kernel
+from kernels.jit import kernel
 from kernels.lanes import (
     LANES,
     Lanes,
@@ -15,13 +15,17 @@ from kernels.lanes import (
     fma,
     from_float_bits,
     gather,
+    lane_helper,
+    lane_numbers,
     load,
+    load_quads,
+    load_triples,
     maximum,
+    minimum,
     spread,
     store,
     to_float,
     to_int,
-    total,
     where,
 )
 
@@ -29,7 +33,9 @@ from kernels.lanes import (
 # tight. The rows are orthogonal and 11 long, and an eighth of a whole number is exact in a float.
 RGB_AXES = np.array([[6, 7, 6], [9, -6, -2], [2, 6, -9]]) / 8
 RGB_UNIT = 11 / 8  # The length of one level of a channel.
-OPAQUE = 304.0  # The alpha of an opaque point: half the distance from black to white.
+OPAQUE = float(
+    np.float32(127.5 * 3**0.5 * RGB_UNIT)
+)  # The alpha of an opaque point: half the distance from black to white.
 
 # The perceptual space is JPEG XL's XYB: cube roots of three cone responses, then opponent axes.
 CONES = np.array([[0.30, 0.622, 0.078], [0.23, 0.692, 0.078], [0.2434, 0.2048, 0.5518]])
@@ -47,45 +53,61 @@ CONE_AXES = np.array(
 LINEAR_LIGHT = np.array([-0.19893, 0.69035, 0.45936, 0.04922]) / 255.0 ** np.arange(4, 0, -1)
 
 
-@helper
+@lane_helper
+def visible(packed: Lanes) -> Lanes:
+    """Packed pixels with 0 for all that are fully transparent, whatever colour they hide."""
+    return where(packed >> 24 == 0, 0, packed)
+
+
+@lane_helper
 def read_pixels(pixels: np.ndarray, rows: Lanes, columns: Lanes) -> Lanes:
-    """Packed pixels of a contiguous H x W x 3|4 image of four bytes or more. Invisible is 0."""
+    """Packed pixels of a contiguous H x W x 3|4 image of four bytes or more."""
     at = (rows * pixels.shape[1] + columns) * pixels.shape[2]
     if pixels.shape[2] == 4:
-        packed = gather(pixels, at)
-        return where(packed >> 24 == 0, 0, packed)
+        return visible(gather(pixels, at))
     # The spare byte is the one before the pixel, so that the last pixel reads nothing past the end.
     packed = gather(pixels, maximum(at - 1, 0))
     return where(at == 0, packed, packed >> 8) | (255 << 24)
 
 
-@helper
+@lane_helper
+def read_run(pixels: np.ndarray, first: int) -> Lanes:
+    """Packed pixels in reading order from the `first` on. Past the end, the last one repeats."""
+    last = pixels.shape[0] * pixels.shape[1] - 1
+    if first + LANES > last:
+        return read_pixels(pixels, spread(0), minimum(lane_numbers() + first, last))
+    if pixels.shape[2] == 4:
+        return visible(load_quads(pixels, 4 * first))
+    return load_triples(pixels, 3 * first) | (255 << 24)
+
+
+@lane_helper
 def channel(packed: Lanes, number: int) -> Lanes:
     return to_float((packed >> 8 * number) & 255)
 
 
-@helper
+@lane_helper
 def _mix(row: np.ndarray, a: Lanes, b: Lanes, c: Lanes, offset: float) -> Lanes:
     return fma(a, row[0], fma(b, row[1], fma(c, row[2], offset)))
 
 
-@helper
+@lane_helper
 def _linear(level: Lanes) -> Lanes:
     curve = fma(level, LINEAR_LIGHT[0], LINEAR_LIGHT[1])
     return fma(fma(curve, level, LINEAR_LIGHT[2]), level, LINEAR_LIGHT[3]) * level
 
 
-@helper
+@lane_helper
 def _cube_root(value: Lanes) -> Lanes:
     """Newton's steps towards value ** (-1/3), from a guess made by dividing the exponent."""
     inverse = from_float_bits(to_int(fma(to_float(float_bits(value)), -1 / 3, 0x54A21D2A)))
     third = value * (-1 / 3)
-    for _ in range(3):
+    for _ in range(2):
         inverse *= fma(third * inverse, inverse * inverse, 4 / 3)
     return value * inverse * inverse
 
 
-@helper
+@lane_helper
 def to_point(red: Lanes, green: Lanes, blue: Lanes, perceptual: bool) -> tuple[Lanes, Lanes, Lanes]:
     """The x, y and z of opaque colours, from levels of 0 to 255."""
     if not perceptual:
@@ -100,13 +122,13 @@ def to_point(red: Lanes, green: Lanes, blue: Lanes, perceptual: bool) -> tuple[L
     return _mix(axes[0], a, b, c, 0.0), _mix(axes[1], a, b, c, 0.0), _mix(axes[2], a, b, c, 0.0)
 
 
-@helper
+@lane_helper
 def _faded(x: Lanes, y: Lanes, z: Lanes, alpha: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     opacity = alpha / 255
     return x * opacity, y * opacity, z * opacity, opacity * OPAQUE
 
 
-@helper
+@lane_helper
 def packed_to_point(
     packed: Lanes, perceptual: bool, with_alpha: bool
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
@@ -114,9 +136,9 @@ def packed_to_point(
     return _faded(x, y, z, channel(packed, 3)) if with_alpha else (x, y, z, spread(OPAQUE))
 
 
-@helper
-def rgb_error(source: Lanes, output: Lanes, counted: Lanes, with_alpha: bool) -> float:
-    """The squared RGB error of the counted lanes: with alpha, its mean over black and white."""
+@lane_helper
+def rgb_error(source: Lanes, output: Lanes, with_alpha: bool) -> Lanes:
+    """The squared RGB error of packed pixels: with alpha, its mean over black and white."""
     error = spread(0.0)
     if with_alpha:
         before, after = channel(source, 3) / 255, channel(output, 3) / 255
@@ -129,7 +151,7 @@ def rgb_error(source: Lanes, output: Lanes, counted: Lanes, with_alpha: bool) ->
         for number in range(3):
             step = channel(source, number) - channel(output, number)
             error = fma(step, step, error)
-    return total(where(counted, error, 0.0))
+    return error
 
 
 @kernel

@@ -7,13 +7,17 @@ weight.
 
 import numpy as np
 
-from kernels.color import channel, read_pixels
-from kernels.jit import helper, kernel
+from kernels.color import channel, read_pixels, read_run
+from kernels.jit import kernel
 from kernels.lanes import (
     LANES,
     Lanes,
+    lane_helper,
     lane_numbers,
+    load,
+    lowest_bit,
     magnitude,
+    mask_bits,
     minimum,
     spread,
     store,
@@ -23,6 +27,7 @@ from kernels.lanes import (
 FLAT_WEIGHT = (
     64  # The weight of a pixel in RGB, and of one in a flat area in the perceptual metric.
 )
+FEW_COLORS = 1024  # Up to so many, counting never gives up.
 _BUSY = 24.0
 
 # Each byte of a key holds two bits of each channel: here they are, 16 bits apart.
@@ -35,7 +40,7 @@ _UNWOVEN = np.array(
 )
 
 
-@helper
+@lane_helper
 def _every_fourth_bit(packed: Lanes, number: int) -> Lanes:
     bits = (packed >> 8 * number) & 255
     bits = (bits | bits << 12) & 0x000F000F
@@ -43,7 +48,7 @@ def _every_fourth_bit(packed: Lanes, number: int) -> Lanes:
     return (bits | bits << 3) & 0x11111111
 
 
-@helper
+@lane_helper
 def _contrast(a: Lanes, b: Lanes) -> Lanes:
     red, green = magnitude(channel(a, 0) - channel(b, 0)), magnitude(channel(a, 1) - channel(b, 1))
     return red + green + magnitude(channel(a, 2) - channel(b, 2))
@@ -115,3 +120,44 @@ def sum_cells(samples: np.ndarray, dropped_bits: int, keys: np.ndarray, sums: np
         keys[cell] = key >> dropped_bits << dropped_bits
         sums[0, cell], sums[1, cell], sums[2, cell] = red, green, blue
         sums[3, cell], sums[4, cell] = alpha, weights
+
+
+@lane_helper
+def _tally(table: np.ndarray, color: int, count: int) -> bool:
+    """Add to a colour's count in a hash table of (colour, count) rows. Is the colour new?"""
+    last = np.uint64(len(table) - 1)
+    slot = np.uint64(color * 0x1E3779B97F4A7C15 >> 40) & last
+    while table[slot, 0] != color and table[slot, 1]:
+        slot = (slot + np.uint64(1)) & last
+    known = table[slot, 1]
+    table[slot, 0], table[slot, 1] = color, known + count
+    return known == 0
+
+
+@kernel
+def count_colors(pixels: np.ndarray, table: np.ndarray) -> bool:
+    """Count every colour of a graphic in a zeroed table, a run of equal pixels at a time.
+
+    Gives up when the table is half full, or sooner on many colours in short runs: a photograph.
+    """
+    count = pixels.shape[0] * pixels.shape[1]
+    block = np.zeros(LANES + 1, np.int32)  # The pixel before a block, then the block.
+    colors = runs = start = 0
+    for at in range(0, count, LANES):
+        source = read_run(pixels, at)
+        if at and mask_bits(source == block[LANES]) == -1:
+            continue
+        block[0] = block[LANES]
+        store(block, 1, source)
+        changes = ~mask_bits(load(block, 0) == source)
+        while changes:
+            lane = lowest_bit(changes)
+            changes &= changes - 1
+            if at + lane > start:
+                colors += _tally(table, block[np.uint64(lane)], at + lane - start)
+            start = at + lane
+            runs += 1
+        if colors > len(table) // 2 or (colors > FEW_COLORS and 4 * runs > at + count // 64):
+            return False
+    _tally(table, block[LANES], count - start)
+    return True

@@ -14,9 +14,18 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from kernels.jit import Function, helper
+
 LANES = 64
 
 Lanes = Any  # How kernels annotate these values, which exist only in compiled code.
+
+
+def lane_helper(function: Function) -> Function:
+    """A helper that counts no references: that takes a call, which would spill every vector."""
+    compiled: Any = helper(function)
+    compiled.targetoptions["_nrt"] = False
+    return compiled
 
 
 class _Vector(types.Type):
@@ -26,7 +35,7 @@ class _Vector(types.Type):
 
 
 _FLOATS, _INTS, _MASK = _Vector(types.float32), _Vector(types.int32), _Vector(types.boolean)
-_I32 = ir.IntType(32)
+_I8, _I32 = ir.IntType(8), ir.IntType(32)
 _LAYOUT = {
     _FLOATS: ir.VectorType(ir.FloatType(), LANES),
     _INTS: ir.VectorType(_I32, LANES),
@@ -176,6 +185,24 @@ def lane_numbers(typing: Any) -> Any:
 
 
 @intrinsic
+def shift_in(typing: Any, vector: Any, number: Any) -> Any:
+    """Each lane's value moved to the next lane, and the number in lane 0."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        moved = _shuffle(builder, values[0], [0, *range(LANES - 1)])
+        return builder.insert_element(moved, values[1], _I32(0))
+
+    return vector(vector, vector.dtype), lower
+
+
+@intrinsic
+def last_lane(typing: Any, vector: Any) -> Any:
+    return vector.dtype(vector), lambda c, builder, s, v: builder.extract_element(
+        v[0], _I32(LANES - 1)
+    )
+
+
+@intrinsic
 def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
     """`a` in the lanes of the mask and `b` in the others."""
 
@@ -222,12 +249,13 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, pointee: A
 
 @intrinsic
 def load(typing: Any, array: Any, at: Any) -> Any:
-    """The 32-bit numbers of a contiguous array from the flat position `at` on. Unchecked."""
+    """Bytes or 32-bit numbers of a contiguous array from the flat position `at` on. Unchecked."""
     kind = _kind(array.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, values, _LAYOUT[kind])
-        return builder.load(address, align=4, typ=_LAYOUT[kind])
+        layout = ir.VectorType(context.get_data_type(array.dtype), LANES)
+        loaded = builder.load(_address(context, builder, signature, values, layout), align=1)
+        return builder.zext(loaded, _LAYOUT[kind]) if array.dtype == types.uint8 else loaded
 
     return kind(array, types.intp), lower
 
@@ -239,10 +267,33 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         value = values[2]
         if array.dtype == types.uint8:
-            value = builder.trunc(value, ir.VectorType(ir.IntType(8), LANES))
+            value = builder.trunc(value, ir.VectorType(_I8, LANES))
         builder.store(value, _address(context, builder, signature, values, value.type), align=1)
 
     return types.none(array, types.intp, vector), lower
+
+
+@intrinsic
+def load_triples(typing: Any, array: Any, at: Any) -> Any:
+    """Bytes from `at` on, three to a lane; each lane's highest byte is a copy. Unchecked."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        layout = ir.VectorType(_I8, 3 * LANES)
+        loaded = builder.load(_address(context, builder, signature, values, layout), align=1)
+        order = [3 * lane + byte for lane in range(LANES) for byte in (0, 1, 2, 2)]
+        return builder.bitcast(_shuffle(builder, loaded, order), _LAYOUT[_INTS])
+
+    return _INTS(array, types.intp), lower
+
+
+@intrinsic
+def load_quads(typing: Any, array: Any, at: Any) -> Any:
+    """Bytes from `at` on, four to a lane. Unchecked."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, _LAYOUT[_INTS]), align=1)
+
+    return _INTS(array, types.intp), lower
 
 
 @intrinsic

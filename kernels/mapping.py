@@ -1,63 +1,102 @@
-"""Pixels to the indices of their nearest palette entries."""
+"""Pixels to the indices of their nearest palette entries, and the error of the result."""
 
 import numpy as np
 
-from kernels.color import packed_to_point, read_pixels, rgb_error
+from kernels.color import packed_to_point, read_run, rgb_error
 from kernels.jit import kernel
-from kernels.lanes import LANES, gather, lane_numbers, minimum, store
+from kernels.lanes import (
+    LANES,
+    gather,
+    lane_numbers,
+    load,
+    lowest_bit,
+    mask_bits,
+    spread,
+    store,
+    total,
+    where,
+)
 from kernels.nearest import search
 
-_SIDE = 8  # A square of pixels fills the lanes, and holds fewer colours than a run of them.
+UNSEEN = 1  # Red without alpha: no visible pixel or entry is packed like this.
+_SCRAMBLE = 0x1E3779B1  # Odd, so a product names one colour.
 
 
 @kernel
 def map_nearest(
     pixels: np.ndarray,
-    palette: np.ndarray,
     codebook: np.ndarray,
     perceptual: bool,
     with_alpha: bool,
+    slot_bits: int,
     indices: np.ndarray,
-) -> float:
-    """Fill H x W `indices` from H x W x 3|4 pixels, and return the summed squared RGB error.
+) -> None:
+    """Fill flat `indices`, padded to whole LANES, from H x W x 3|4 pixels.
 
-    `palette` holds the packed colours of the codebook's centres.
+    Most pixels repeat a colour, so answers are cached. The top bits of a scrambled colour choose a
+    slot, which keeps its lowest 24 bits above the index. Misses wait until they fill the lanes.
     """
-    height, width = indices.shape
-    block = np.empty(LANES, np.uint8)
-    block_rows, flat = block.view(np.uint64), indices.reshape(-1)
-    error = 0.0
-    for top in range(0, height, _SIDE):
-        rows = (lane_numbers() >> 3) + top
-        for left in range(0, width, _SIDE):
-            columns = (lane_numbers() & 7) + left
-            source = read_pixels(pixels, minimum(rows, height - 1), minimum(columns, width - 1))
-            x, y, z, alpha = packed_to_point(source, perceptual, with_alpha)
+    count = pixels.shape[0] * pixels.shape[1]
+    cache = np.empty(1 << slot_bits, np.int32)
+    for slot in range(0, len(cache), LANES):  # What no colour of that slot could have left there.
+        store(cache, slot, (-1 - slot - lane_numbers()) << 40 - slot_bits)
+    run, waiting = np.empty(LANES, np.int32), np.zeros(2 * LANES, np.int32)
+    found, slots = np.empty(LANES, np.int32), np.empty(LANES, np.int32)
+    places = np.empty(2 * LANES, np.uint64)
+    pending, misses = 0, -1
+    previous = answers = spread(0)
+    for at in range(0, count, LANES):
+        source = read_run(pixels, at)
+        if misses or mask_bits(source == previous) != -1:
+            scrambled = source * _SCRAMBLE
+            answers, previous = gather(cache, scrambled >> 32 - slot_bits), source
+            misses = ~mask_bits((answers & -256) == scrambled << 8)
+            store(run, 0, source)
+        store(indices, at, answers)
+        left = misses
+        while left:
+            lane = np.uint64(lowest_bit(left))
+            left &= left - 1
+            waiting[np.uint64(pending)], places[np.uint64(pending)] = (
+                run[lane],
+                np.uint64(at) + lane,
+            )
+            pending += 1
+        while pending >= LANES or (pending and at + LANES >= count):
+            taken = min(pending, LANES)
+            pending -= taken
+            colors = load(waiting, pending)
+            x, y, z, alpha = packed_to_point(colors, perceptual, with_alpha)
             labels, _ = search(codebook, x, y, z, alpha, with_alpha)
-            inside = (rows < height) & (columns < width)
-            error += rgb_error(source, gather(palette, labels), inside, with_alpha)
-            store(block, 0, labels)
-            for row in range(min(_SIDE, height - top)):
-                at = (top + row) * width + left
-                if left + _SIDE <= width:
-                    for column in range(_SIDE):
-                        flat[np.uint64(at + column)] = block_rows[row] >> np.uint64(8 * column)
-                else:
-                    for column in range(width - left):
-                        flat[at + column] = block[row * _SIDE + column]
-    return error
+            store(found, 0, colors * _SCRAMBLE << 8 | labels)
+            store(slots, 0, colors * _SCRAMBLE >> 32 - slot_bits)
+            for miss in range(taken):
+                cache[np.uint32(slots[miss])] = found[miss]
+                indices[places[np.uint64(pending + miss)]] = found[miss] & 255
 
 
 @kernel
-def mark_used(indices: np.ndarray, used: np.ndarray) -> None:
-    """Set `used` for each entry that H x W indices name, and stop once all are."""
-    height, width = indices.shape
-    for first in range(16):  # Rows far apart show most entries soon.
-        for row in range(first, height, 16):
-            for column in range(width):
-                used[indices[row, column]] = True
-        missing = 0
-        for entry in range(len(used)):
-            missing += not used[entry]
-        if not missing:
-            return
+def measure(
+    pixels: np.ndarray, indices: np.ndarray, palette: np.ndarray, with_alpha: bool, seen: np.ndarray
+) -> float:
+    """The summed squared RGB error of flat, padded indices into a packed palette.
+
+    `seen` starts as UNSEEN, and gets the colour of each entry that is used.
+    """
+    count = pixels.shape[0] * pixels.shape[1]
+    error = run_error = 0.0
+    previous, previous_labels = spread(UNSEEN), spread(0)
+    for at in range(0, count, LANES):
+        source, labels, size = read_run(pixels, at), load(indices, at), min(LANES, count - at)
+        if size < LANES or mask_bits((source == previous) & (labels == previous_labels)) != -1:
+            previous, previous_labels = source, labels
+            labels = where(lane_numbers() < size, labels, indices[at])
+            output = gather(seen, labels)
+            if mask_bits(output == UNSEEN):
+                for place in range(at, at + size):
+                    seen[indices[place]] = palette[indices[place]]
+                output = gather(seen, labels)
+            errors = rgb_error(source, output, with_alpha)
+            run_error = total(where(lane_numbers() < size, errors, 0.0))
+        error += run_error
+    return error

@@ -11,13 +11,14 @@ that opaque points pay, which keeps them from centres that are not opaque.
 import numpy as np
 
 from kernels.color import OPAQUE
-from kernels.jit import helper, kernel
+from kernels.jit import kernel
 from kernels.lanes import (
     LANES,
     Lanes,
     float_bits,
     fma,
     greatest,
+    lane_helper,
     lane_numbers,
     least,
     load,
@@ -30,20 +31,20 @@ from kernels.lanes import (
     where,
 )
 
-MAX_CENTRES = 256
+MAX_CENTRES = 1024
 FAR = 1e6  # The coordinate of the centres that pad a codebook.
 PENALTY = 1e8  # More than any distance between colours, and less than one to the padding.
 
 
-@helper
+@lane_helper
 def _extent(values: Lanes) -> tuple[float, float]:
     """The middle of the values and their whole width."""
     low, high = least(values), greatest(values)
     return (low + high) * np.float32(0.5), high - low
 
 
-@helper
-def _distance(
+@lane_helper
+def distances_to(
     codebook: np.ndarray, at: int, x: float, y: float, z: float, alpha: float, with_alpha: bool
 ) -> Lanes:
     """The squared distances from one point to a run of centres."""
@@ -57,7 +58,7 @@ def _distance(
     return distance
 
 
-@helper
+@lane_helper
 def search(
     codebook: np.ndarray, x: Lanes, y: Lanes, z: Lanes, alpha: Lanes, with_alpha: bool
 ) -> tuple[Lanes, Lanes]:
@@ -73,7 +74,7 @@ def search(
     # Any centre near the middle will do, so its number may replace the distance's lowest bits.
     keys = spread(0x7FFFFFFF)
     for at in range(0, size, LANES):
-        distance = _distance(codebook, at, mid_x, mid_y, mid_z, mid_alpha, with_alpha)
+        distance = distances_to(codebook, at, mid_x, mid_y, mid_z, mid_alpha, with_alpha)
         if any_opaque:
             distance += load(codebook, 4 * size + at)
         keys = minimum(keys, (float_bits(distance) & -MAX_CENTRES) | (lane_numbers() + at))
@@ -90,7 +91,7 @@ def search(
         if with_alpha:
             apart = magnitude(load(codebook, 3 * size + at) - codebook[3, rival])
             reach = fma(apart, width_alpha, reach)
-        distance = _distance(codebook, at, mid_x, mid_y, mid_z, mid_alpha, with_alpha)
+        distance = distances_to(codebook, at, mid_x, mid_y, mid_z, mid_alpha, with_alpha)
         candidates = mask_bits(distance * 0.999 <= reach)
         while candidates:
             centre = np.uint64(at + lowest_bit(candidates))

@@ -8,11 +8,12 @@ coordinate is alpha, as `space.to_points` gives it: opaque points then take only
 import numpy as np
 
 from farm.methods.space import padded_planes, with_alpha
-from kernels.boxes import split
+from kernels.boxes import merge_pairs, split
 from kernels.color import OPAQUE
 from kernels.lanes import LANES
 from kernels.nearest import FAR, MAX_CENTRES, PENALTY, label_points
 
+RELAXATION = 1.8  # Steps of this length reach an optimum in about half as many.
 WEIGHT, ERROR = 4, 5  # The columns of totals that follow the four weighted coordinates.
 
 
@@ -43,7 +44,7 @@ class Cloud:
 
     def assign(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each point's nearest centre and squared distance, and the centres' K x 6 totals."""
-        labels = np.empty(self._planes.shape[1], np.uint8)
+        labels = np.empty(self._planes.shape[1], np.int32)
         distances = np.empty(len(labels), np.float32)
         totals = np.zeros((len(centres), 6))
         codebook = make_codebook(centres)
@@ -61,6 +62,14 @@ def split_boxes(points: np.ndarray, weights: np.ndarray, count: int) -> tuple[np
     return boxes[:found, : points.shape[1]], visits
 
 
+def merge_clusters(centres: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of K x 4 centres: the pairs that add the least error merge, one by one."""
+    clusters = padded_planes(centres, weights[:, None])
+    clusters[WEIGHT, len(centres) :] = 0
+    merge_pairs(clusters, int(np.count_nonzero(weights)) - count)
+    return clusters[:4, clusters[WEIGHT] > 0].T.astype(np.float64)
+
+
 def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each point's nearest centre, the first of equals, and its squared distance."""
     return Cloud(points, np.ones(len(points))).assign(centres)[:2]
@@ -76,17 +85,3 @@ def finalise(totals: np.ndarray, centres: np.ndarray, relaxation: float = 1.0) -
     weights = totals[:, WEIGHT, None]
     pull = totals[:, : centres.shape[1]] - weights * centres
     return centres + pull * (relaxation / np.where(weights > 0, weights, 1))
-
-
-def lloyd(
-    points: np.ndarray,
-    weights: np.ndarray,
-    centres: np.ndarray,
-    steps: int,
-    relaxation: float = 1.7,
-) -> np.ndarray:
-    """Lloyd steps, all but the last over-relaxed, which about halves the number needed."""
-    cloud = Cloud(points, weights)
-    for left in reversed(range(steps)):
-        centres = finalise(cloud.assign(centres)[2], centres, relaxation if left else 1.0)
-    return centres

@@ -1,31 +1,65 @@
-"""The fast method's second layer: a palette from a summary."""
+"""The fast method: summarise, design a palette, map, and leave no entry unused."""
 
 import numpy as np
 
-from farm.methods.clusters import lloyd, split_boxes
-from farm.methods.options import DEFAULT_EFFORT
-from farm.methods.space import to_colors, to_points
-from farm.methods.summary import Summary
+from farm.methods.clusters import nearest
+from farm.methods.mapping import map_and_tally, map_image
+from farm.methods.palette import arranged, palette_from_summary, unique_colors
+from farm.methods.result import Quantized
+from farm.methods.space import to_points, with_alpha
+from farm.methods.summary import Summary, summarise
+from farm.methods.tiles import tile_rows
+from farm.pools import Pool
+from kernels.color import RGB_UNIT
+
+__all__ = ["palette_from_summary", "quantize_fast"]
+
+# A graphic is not dithered when so small a share of its pixels miss, by so small a squared error.
+_FEW_MISSES, _SMALL_ERROR = 0.25, 16
 
 
-def palette_from_summary(
-    summary: Summary,
-    colors: int = 256,
-    metric: str = "perceptual",
-    effort: int = DEFAULT_EFFORT,
-    start: np.ndarray | None = None,
+def quantize_fast(
+    pixels: np.ndarray, colors: int, metric: str, dither: float, effort: int, pool: Pool | None
+) -> Quantized:
+    """Quantize H x W x 3|4 pixels to exactly `colors` used entries, or to their own if fewer."""
+    summary = summarise(pixels, metric, effort, pool)
+    palette = palette_from_summary(summary, colors, metric, effort)
+    if summary.fits(colors):
+        return map_image(pixels, palette, pool=pool)
+    if dither and _nearly_exact(summary, palette):
+        dither = 0.0
+    result, used = map_and_tally(pixels, palette, metric, dither, pool)
+    # Rounding or dithering now and then leaves an entry unused. A pixel always takes an entry of
+    # its own colour, so one that is made from a pixel stays in use, and the passes end.
+    while spare := colors - int(used.sum()):
+        kept = with_alpha(result.palette[used])
+        palette = arranged(np.vstack([kept, _missing_colors(pixels, result, kept, spare)]))
+        result, used = map_and_tally(pixels, palette, metric, dither, pool)
+    return result
+
+
+def _nearly_exact(summary: Summary, palette: np.ndarray) -> bool:
+    """Does the palette miss so little, as in most screenshots, that dither would only add noise?"""
+    if summary.dropped_bits:
+        return False
+    distances = nearest(to_points(summary.colors, "rgb"), to_points(palette, "rgb"))[1]
+    missed = summary.weights[distances > 0].sum()
+    error = (summary.weights * distances).sum() / RGB_UNIT**2
+    return bool(missed <= _FEW_MISSES * summary.weights.sum() and error <= _SMALL_ERROR * missed)
+
+
+def _missing_colors(
+    pixels: np.ndarray, result: Quantized, kept: np.ndarray, count: int
 ) -> np.ndarray:
-    """K x 3 uint8, or K x 4 with transparency."""
-    clear = np.zeros((int(summary.least_alpha == 0), 4), np.uint8)
-    count = colors - len(clear)
-    if len(summary.keys) <= count:
-        palette = summary.colors.round().astype(np.uint8)
-    else:
-        points = to_points(summary.colors, metric)
-        if start is None:
-            centres, _ = split_boxes(points, summary.weights, count)
-        else:
-            centres = to_points(start[len(clear) :], metric)
-        palette = to_colors(lloyd(points, summary.weights, centres, 2 * effort), metric)
-    palette = np.vstack([clear, palette])
-    return palette if summary.least_alpha < 255 else np.ascontiguousarray(palette[:, :3])
+    """`count` colours of pixels that `kept` lacks: the worst served of the first tiles with any."""
+    colors = kept[kept[:, 3] > 0]
+    known = len(colors)
+    for rows in tile_rows(pixels, 1 << 14):
+        source = with_alpha(pixels[rows].reshape(-1, pixels.shape[2]))
+        shown = with_alpha(result.palette)[result.indices[rows].ravel()]
+        errors = np.abs(source.astype(np.int16) - shown).sum(axis=1) * (source[:, 3] > 0)
+        worst = np.argsort(-errors, kind="stable")[: np.count_nonzero(errors)]
+        colors = unique_colors(np.vstack([colors, source[worst]]))
+        if len(colors) >= known + count:
+            break
+    return colors[known : known + count]

@@ -11,16 +11,24 @@ from functools import partial, reduce
 import numpy as np
 
 from farm.errors import InputError
-from farm.methods.options import DEFAULT_EFFORT, MAX_COLORS
-from farm.methods.tiles import alpha_range, kernel_pixels, tile_rows
-from farm.pools import LocalPool, Pool
-from kernels.histogram import count_cells, sample_pixels, sum_cells
+from farm.methods.options import DEFAULT_EFFORT
+from farm.methods.tiles import alpha_range, kernel_pixels, map_tiles, tile_rows
+from farm.pools import Pool
+from kernels.histogram import (
+    FEW_COLORS,
+    FLAT_WEIGHT,
+    count_cells,
+    count_colors,
+    sample_pixels,
+    sum_cells,
+)
 
 _TILE_PIXELS = 1 << 22
 # One pixel in `period`, each row `slope` columns on from the last. Such a lattice does not beat
 # with stripes or checks, and the sparsest still has a point in every patch of 4 x 4 pixels.
-_LATTICES = ((13, 4), (7, 3), (5, 2), (3, 1), (1, 0))
-_FEW_COLORS = 4 * MAX_COLORS
+_EVERY_PIXEL = (1, 0)
+_LATTICES = ((13, 4), (7, 3), (5, 2), (3, 1))
+_TABLE_SLOTS = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +47,15 @@ class Summary:
         return self.sums[4]
 
     @property
+    def has_clear(self) -> bool:
+        """Is any pixel fully transparent?"""
+        return self.least_alpha == 0
+
+    def fits(self, colors: int) -> bool:
+        """Would so many palette entries hold every colour exactly?"""
+        return len(self.keys) + self.has_clear <= colors
+
+    @property
     def colors(self) -> np.ndarray:
         """Each cell's mean RGBA, N x 4."""
         return (self.sums[:4] / self.sums[4]).T
@@ -53,10 +70,10 @@ def summarise(
     """Summarise H x W x 3|4 pixels. Up to 256 colours, the summary holds every one exactly."""
     wanted = 1024 * (8 + 4 * effort * effort)
     size = pixels.shape[0] * pixels.shape[1]
-    lattice = next((pair for pair in _LATTICES if size >= wanted * pair[0]), _LATTICES[-1])
+    lattice = next((pair for pair in _LATTICES if size >= wanted * pair[0]), _EVERY_PIXEL)
     task = partial(_summarise_tile, lattice=lattice, metric=metric, limit=4096 * effort)
     tiles = [pixels[rows] for rows in tile_rows(pixels, _TILE_PIXELS)]
-    return merge_summaries((pool if pool and len(tiles) > 1 else LocalPool(1)).map(task, tiles))
+    return merge_summaries(map_tiles(task, tiles, pool))
 
 
 def merge_summaries(summaries: Iterable[Summary]) -> Summary:
@@ -69,9 +86,12 @@ def merge_summaries(summaries: Iterable[Summary]) -> Summary:
 
 def _summarise_tile(tile: np.ndarray, lattice: tuple[int, int], metric: str, limit: int) -> Summary:
     tile = kernel_pixels(tile)
-    samples = _sorted_samples(tile, lattice, metric)
-    if lattice != _LATTICES[-1] and count_cells(samples, 0) <= _FEW_COLORS:
-        samples = _sorted_samples(tile, _LATTICES[-1], metric)  # A missed colour could have fitted.
+    samples = _counted_samples(tile)
+    if samples is None:
+        samples = np.sort(_sample(tile, lattice, metric))
+        if count_cells(samples, 0) <= FEW_COLORS:  # The lattice has missed most of the colours.
+            samples = np.sort(_sample(tile, _EVERY_PIXEL, metric))
+    samples = samples[samples.searchsorted(np.uint64(1 << 32)) :]  # Transparent pixels have key 0.
     dropped_bits, count = _finest_grid(samples, 0, limit)
     keys, running = np.empty(count, np.uint32), np.empty((5, count), np.int64)
     if count:
@@ -81,11 +101,21 @@ def _summarise_tile(tile: np.ndarray, lattice: tuple[int, int], metric: str, lim
     return Summary(keys, sums, dropped_bits, limit, *alpha_range(tile))
 
 
-def _sorted_samples(tile: np.ndarray, lattice: tuple[int, int], metric: str) -> np.ndarray:
+def _counted_samples(tile: np.ndarray) -> np.ndarray | None:
+    """One sorted sample for each colour of a graphic, or None for a photograph."""
+    table = np.zeros((_TABLE_SLOTS, 2), np.int32)
+    if not count_colors(tile, table):
+        return None
+    colors, counts = table[np.flatnonzero(table[:, 1] > 0)].T.copy()
+    samples = _sample(kernel_pixels(colors.view(np.uint8).reshape(1, -1, 4)), _EVERY_PIXEL, "rgb")
+    # A weight has 32 bits, which only a single row of 67 million pixels could pass.
+    counts = np.minimum(counts, 2**32 // FLAT_WEIGHT - 1)
+    return np.sort(samples + (counts.astype(np.uint64) - 1) * FLAT_WEIGHT)
+
+
+def _sample(tile: np.ndarray, lattice: tuple[int, int], metric: str) -> np.ndarray:
     samples = np.empty(tile.shape[0] * -(-tile.shape[1] // lattice[0]), np.uint64)
-    samples = samples[: sample_pixels(tile, *lattice, metric == "perceptual", samples)]
-    samples.sort()
-    return samples[samples.searchsorted(np.uint64(1 << 32)) :]  # Transparent pixels have key 0.
+    return samples[: sample_pixels(tile, *lattice, metric == "perceptual", samples)]
 
 
 def _finest_grid(samples: np.ndarray, dropped_bits: int, limit: int) -> tuple[int, int]:

@@ -1,6 +1,10 @@
 """Images cut into tiles of whole rows. The cuts depend on the image alone, never on the pool."""
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
+
+from farm.pools.base import Item, Pool, Result
 
 
 def tile_rows(
@@ -10,6 +14,13 @@ def tile_rows(
     height, width = pixels.shape[:2]
     rows = -(-tile_pixels // (width * multiple)) * multiple - less
     return [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
+
+
+def map_tiles(
+    task: Callable[[Item], Result], tiles: list[Item], pool: Pool | None
+) -> Iterator[Result]:
+    """Run a task on each tile. A lone tile is not worth sending to the pool."""
+    return pool.map(task, tiles) if pool and len(tiles) > 1 else map(task, tiles)
 
 
 def kernel_pixels(tile: np.ndarray) -> np.ndarray:

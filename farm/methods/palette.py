@@ -1,0 +1,164 @@
+"""The fast method's second layer: a palette from a summary, by weighted k-means.
+
+Lloyd steps only slide centres to the nearest local optimum. So the method makes too many centres,
+lets them settle, and merges the pairs that matter least, which moves centres between regions.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from farm.methods.clusters import (
+    ERROR,
+    RELAXATION,
+    WEIGHT,
+    Cloud,
+    finalise,
+    merge_clusters,
+    split_boxes,
+)
+from farm.methods.options import DEFAULT_EFFORT
+from farm.methods.space import to_colors, to_points, with_alpha
+from farm.methods.summary import Summary
+from kernels.color import OPAQUE, RGB_UNIT
+from kernels.histogram import FLAT_WEIGHT
+
+_GOLDEN = 0.618034  # Its multiples spread the rounds' choices evenly, with no random numbers.
+_ALPHA_GAP = 1000.0  # Put between opaque cells and the others, so that no centre takes both.
+
+# A patch has at least so many pixels in one cell, and lies far from the palette: by so many levels,
+# and by so many times the typical error.
+_PATCH_WEIGHT, _PATCH_LEVELS, _PATCH_ERRORS = 9 * FLAT_WEIGHT, 40, 5
+_ENTRIES_PER_PATCH = 8
+_RANK = np.array([3, 6, 1, 10 * 256])
+
+
+class _Fit(NamedTuple):
+    """Centres after some Lloyd steps, and what the last step found."""
+
+    centres: np.ndarray
+    distances: np.ndarray  # of each cell
+    weights: np.ndarray  # of each centre
+    error: float
+
+
+def palette_from_summary(
+    summary: Summary,
+    colors: int = 256,
+    metric: str = "perceptual",
+    effort: int = DEFAULT_EFFORT,
+    start: np.ndarray | None = None,
+) -> np.ndarray:
+    """A K x 3 uint8 palette, or K x 4 with transparency, from clear to opaque and dark to light.
+
+    A summary with no more than `colors` colours gives just those. Otherwise a `start`, such as the
+    last frame's palette, is refined instead: it keeps its size and its order.
+    """
+    if summary.fits(colors):
+        return arranged(summary.colors.astype(np.uint8), summary.has_clear)
+    cells = summary.colors
+    place = partial(_place, metric=metric, lift=cells[:, 3].min() < 255)
+    cloud = Cloud(place(cells), summary.weights)
+    if start is not None:
+        palette = with_alpha(start).copy()
+        shown = palette[:, 3] > 0
+        centres = _settle(cloud, place(palette[shown]), effort).centres
+        palette[shown] = to_colors(centres, metric)
+        return palette[:, : start.shape[1]]
+
+    count = colors - summary.has_clear
+    fit = _settle(cloud, _thin(cloud, _first_centres(cloud, count), count), effort)
+    if rounds := min(3 * effort**3 // count, 3 * effort):
+        fit = _settle(cloud, _search(cloud, fit, count, rounds), effort)
+    centres = _with_patches(cloud, fit, count)
+    if summary.greatest_alpha == 255:
+        centres[centres[:, 3].argmax(), 3] = OPAQUE
+    return arranged(_distinct_colors(cloud, centres, count, metric), summary.has_clear)
+
+
+def _place(colors: np.ndarray, metric: str, lift: bool) -> np.ndarray:
+    points = to_points(colors, metric)
+    if lift:
+        points[colors[:, 3] >= 254.5, 3] = OPAQUE + _ALPHA_GAP
+    return points
+
+
+def _first_centres(cloud: Cloud, count: int) -> np.ndarray:
+    """Too many centres, from boxes. Runs of neighbouring cells do as well as cells, and faster."""
+    run = -(-cloud.size // 3000)
+    starts = np.arange(0, cloud.size, run)
+    weights = np.add.reduceat(cloud.weights, starts)
+    # Offsets from each run's first point keep an alpha that they all share exact.
+    firsts = cloud.points.T[:, ::run]
+    offsets = cloud.points.T - firsts.repeat(run, axis=1)[:, : cloud.size]
+    points = firsts + np.add.reduceat(offsets * cloud.weights, starts, axis=1) / weights
+    return split_boxes(points.T, weights, max(count * 3 // 2, 64))[0]
+
+
+def _settle(cloud: Cloud, centres: np.ndarray, steps: int) -> _Fit:
+    for left in reversed(range(steps)):
+        _, distances, totals = cloud.assign(centres)
+        centres = finalise(totals, centres, RELAXATION if left else 1.0)
+    return _Fit(centres, distances, totals[:, WEIGHT], totals[:, ERROR].sum())
+
+
+def _thin(cloud: Cloud, centres: np.ndarray, count: int) -> np.ndarray:
+    """Let too many centres settle, and merge them down to `count`."""
+    fit = _settle(cloud, centres, 2)
+    return merge_clusters(fit.centres, fit.weights, count)
+
+
+def _search(cloud: Cloud, fit: _Fit, count: int, rounds: int) -> np.ndarray:
+    """The best centres of several rounds, each of which adds fewer where the error is, and thins."""
+    best = fit
+    for number in range(rounds):
+        extra = math.ceil(count * (1 - number / rounds) / 2)
+        errors = np.cumsum(fit.distances * cloud.weights, dtype=np.float64)
+        shares = (np.arange(extra) + (number + 1) * _GOLDEN % 1) / extra
+        added = cloud.points[errors.searchsorted(shares * errors[-1])]
+        fit = _settle(cloud, _thin(cloud, np.vstack([fit.centres, added]), count), 3)
+        best = fit if fit.error < best.error else best
+    return best.centres
+
+
+def _with_patches(cloud: Cloud, fit: _Fit, count: int) -> np.ndarray:
+    """Give their own centres to distinct patches, though least squares finds them too small."""
+    typical = fit.error / fit.weights.sum()
+    far = max((_PATCH_LEVELS * RGB_UNIT) ** 2, _PATCH_ERRORS**2 * typical)
+    cells = np.flatnonzero((fit.distances > far) & (cloud.weights >= _PATCH_WEIGHT))
+    points, errors = cloud.points[cells], fit.distances[cells] * cloud.weights[cells]
+    patches: list[np.ndarray] = []
+    while errors.any() and len(patches) < count // _ENTRIES_PER_PATCH:
+        patches.append(points[errors.argmax()])
+        errors[((points - patches[-1]) ** 2).sum(axis=1) <= far] = 0
+    if not patches:
+        return fit.centres
+    others = merge_clusters(fit.centres, fit.weights, count - len(patches))
+    return np.vstack([_settle(cloud, others, 3).centres, patches])
+
+
+def _distinct_colors(cloud: Cloud, centres: np.ndarray, count: int, metric: str) -> np.ndarray:
+    """Round centres to colours. The worst-served cells replace those that fall together."""
+    colors = unique_colors(to_colors(centres, metric))
+    if len(colors) < count:
+        lift = cloud.points[:, 3].max() > OPAQUE
+        errors = cloud.assign(_place(colors, metric, lift))[1] * cloud.weights
+        worst = cloud.points[np.argsort(-errors, kind="stable")[: 2 * count]]
+        colors = unique_colors(np.vstack([colors, to_colors(worst, metric)]))[:count]
+    return colors
+
+
+def unique_colors(colors: np.ndarray) -> np.ndarray:
+    """The first of each visible colour, in their order."""
+    packed = np.ascontiguousarray(colors).view(np.uint32).ravel()
+    firsts = np.sort(np.unique(packed, return_index=True)[1])
+    return colors[firsts[packed[firsts] > 0]]
+
+
+def arranged(colors: np.ndarray, with_clear: bool = False) -> np.ndarray:
+    """Entries with transparency go first, which keeps a PNG's list of alphas short."""
+    colors = np.vstack([np.zeros((int(with_clear), 4), np.uint8), colors])
+    colors = colors[np.argsort(colors @ _RANK, kind="stable")]
+    return colors if colors[0, 3] < 255 else np.ascontiguousarray(colors[:, :3])
