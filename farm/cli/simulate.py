@@ -82,6 +82,11 @@ def command(
     }
     topologies = [topology] if Path(topology).is_file() else _split("topology", topology)
     plans = study.plan_sweep(workload, topologies, **{k: _split(k, v) for k, v in given.items()})
+    if trace:
+        from farm.model.simulator import check_timeline
+
+        for _, job, machine in plans:
+            check_timeline(job, machine)
     points = study.run_plans(progress(plans, "Simulating", len(plans)))
     rows, swept = [point.row() for point in points], study.swept_keys(points)
     best = max(points, key=lambda point: point.simulation.speedup)

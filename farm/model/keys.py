@@ -86,7 +86,8 @@ def read_table(
     if not isinstance(table, Mapping):
         raise InputError(f"expected a table with keys such as {', '.join([*parsers][:3])}")
     values: dict[str, Any] = {}
-    for typed, value in table.items():
+    # A newer file's version must be the complaint, not one of its new keys.
+    for typed, value in sorted(table.items(), key=lambda entry: entry[0] != "version"):
         key = typed if typed in parsers else spelled(typed, parsers, "key")
         if key in values:
             raise InputError(f"{key} is given twice")

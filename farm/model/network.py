@@ -116,7 +116,7 @@ def _listed(
     if all(map(str.isdecimal, processors)):
         processors.sort(key=int)
     if not 1 <= workers <= len(processors):
-        raise InputError(f"workers is {workers}, but the links join {len(processors)} workers")
+        raise InputError(f"workers is {workers}, but the links join {len(processors)} worker(s)")
     names = (MASTER, *processors, *dict.fromkeys(switches))
     numbers = {name: number for number, name in enumerate(names)}
     edges: dict[Edge, Link | None] = {}

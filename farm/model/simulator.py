@@ -180,11 +180,12 @@ def check_hops(hops: int) -> None:
         )
 
 
-def check_timeline(workload: Workload, topology: Topology, limit: int = MAX_SPANS) -> None:
+def check_timeline(workload: Workload, topology: Topology) -> None:
     count = sum(map(_span_count, _all_groups(workload, topology)))
-    if count > limit:
+    if count > MAX_SPANS:
         raise InputError(
-            f"the timeline would have {count:,} spans, and the limit is {limit:,}; use fewer tasks"
+            f"the timeline would have {count:,} spans, and the limit is {MAX_SPANS:,}; "
+            "use fewer tasks"
         )
 
 
@@ -223,7 +224,7 @@ class _Machine:
         unhindered = min(max(self._with_free_messages(groups), shared), seconds)
         lost = seconds - unhindered
         links = _link_busy(use)
-        busiest = int(links.argmax())
+        busiest = min(np.flatnonzero(links == links.max()), key=network.depth.__getitem__)
         busy, culprit = use["busy"][0], MASTER
         if links[busiest] > busy:
             busy, culprit = links[busiest], f"link {network.link_name(busiest)}"

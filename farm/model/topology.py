@@ -1,5 +1,6 @@
 """A machine: its processors, its links, and how its farm uses them."""
 
+import json
 import math
 import re
 import tomllib
@@ -93,7 +94,9 @@ def presets() -> dict[str, Path]:
 def load_topology(source: Topology | Path | str = DEFAULT, **overrides: Any) -> Topology:
     """A preset by name, or a file, with `overrides` as for `Topology.override`."""
     if isinstance(source, Topology):
-        return source.override(**overrides)
+        # One built in Python has met no parser yet, and the event loop trusts its numbers.
+        own = {key: value for key in KEYS if (value := getattr(source, key)) is not None}
+        return replace(source, **keys.read_table(own, KEYS)).override(**overrides)
     path, known = Path(source), presets()
     if str(source) in known or not (path.is_file() or path.suffix or len(path.parts) > 1):
         path = known[keys.spelled(source, known, "topology")]
@@ -104,11 +107,24 @@ def load_topology(source: Topology | Path | str = DEFAULT, **overrides: Any) -> 
     return topology.override(**overrides)
 
 
+def topology_text(topology: Topology) -> str:
+    """A file for a topology of a regular shape, with four significant figures."""
+    lines = [f"version = {VERSION}", f"description = {json.dumps(topology.description)}", ""]
+    for key in KEYS:
+        if (value := getattr(topology, key)) != getattr(Topology, key) or key == "workers":
+            shown = value if isinstance(value, int) else json.dumps(show_value(key, value))
+            lines.append(f"{key} = {shown}")
+    lines += ["", "[origins]", *(f"{k} = {json.dumps(v)}" for k, v in topology.origins.items())]
+    return "\n".join(lines) + "\n"
+
+
 def show_value(key: str, value: Any) -> str:
     """The value of a topology's or a workload's key, with its unit."""
+    if value is None:
+        return "-"
     if key in ("latency", "overhead", "operation_time", "task_time", "serial"):
         return units.show_seconds(value)
-    if key in ("bandwidth", "duplex", "max_links") and value in (math.inf, None):
+    if key in ("bandwidth", "duplex", "max_links") and value == math.inf:
         return "unlimited"
     if key in ("bandwidth", "duplex"):
         return units.show_rate(value)

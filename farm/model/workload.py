@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from itertools import groupby
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -138,9 +139,11 @@ def check_workload(workload: Workload) -> None:
     for name, part in _parts(workload):
         for key, value in vars(part).items():
             lowest, highest = _RANGES.get(key, (0, 1e30))
-            if key != "name" and (isinstance(value, str) or not lowest <= value <= highest):
+            fits = isinstance(value, Real) and lowest <= float(value) <= highest
+            if key != "name" and (not fits or (key in _RANGES and value % 1)):
+                kind = "whole number" if key in _RANGES else "number"
                 raise InputError(
-                    f"{name}: {key} must be a number from {lowest} to {highest:,}, not {value!r}"
+                    f"{name}: {key} must be a {kind} from {lowest} to {highest:,}, not {value!r}"
                 )
 
 

@@ -109,21 +109,17 @@ def _details(simulation: Simulation) -> Iterator[Section]:
 
 
 def _other_sizes(simulation: Simulation) -> list[Simulation]:
-    """The same farm with up to four times the workers, where its shape allows them."""
-    workers = simulation.topology.workers
-    powers = [1 << power for power in range((4 * workers).bit_length())]
-    found, budget = {workers: simulation}, _EXTRA_HOPS + 8 * _hops(simulation)
-    for count in powers:
+    """The same farm with up to four times the workers, where its shape and the limits allow."""
+    workload, workers = simulation.workload, simulation.topology.workers
+    topologies, hops = [], 0
+    for count in (1 << power for power in range((4 * workers).bit_length())):
         with suppress(InputError):
             topology = simulation.topology.override(workers=count)
-            hops = check_size(simulation.workload, topology)
-            if count != workers and hops <= budget:
-                found[count], budget = simulate(simulation.workload, topology), budget - hops
-    return [found[count] for count in sorted(found)]
-
-
-def _hops(simulation: Simulation) -> int:
-    return check_size(simulation.workload, simulation.topology)
+            hops += check_size(workload, topology)
+            topologies.append(topology)
+    budget = _EXTRA_HOPS + 2 * check_size(workload, simulation.topology)
+    chosen = topologies[:: 1 + hops // budget]
+    return [simulation, *(simulate(workload, t) for t in chosen if t.workers != workers)]
 
 
 def _curves(

@@ -3,6 +3,9 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from farm.files import atomic_write
 from farm.model.simulator import Simulation
@@ -10,6 +13,7 @@ from kernels.events import COMPUTE, RECEIVE, SEND
 
 _MICROSECONDS = 1e6
 _CHUNK = 100_000
+_EVENT = ',\n{"name":%s,"ph":"X","pid":1,"tid":%d,"ts":%.3f,"dur":%.3f,"args":{"task":%d}}'
 
 
 def write_trace(path: Path, simulation: Simulation) -> None:
@@ -21,19 +25,21 @@ def write_trace(path: Path, simulation: Simulation) -> None:
         for phase, spans in zip(simulation.phases, timeline, strict=True):
             names = {COMPUTE: json.dumps(phase.name), SEND: '"send"', RECEIVE: '"receive"'}
             for first in range(0, len(spans), _CHUNK):
-                events = (
-                    f',\n{{"name":{names[kind]},"ph":"X","pid":1,"tid":{node + 1},'
-                    f'"ts":{(begin := _tick(start))},"dur":{_tick(end) - begin:.3f},'
-                    f'"args":{{"task":{task}}}}}'
-                    for start, end, node, kind, task in spans[first : first + _CHUNK].tolist()
-                )
-                stream.write("".join(events).encode())
+                stream.write(_events(spans[first : first + _CHUNK], names).encode())
         stream.write(b"\n]}\n")
 
 
-def _tick(seconds: float) -> float:
+def _events(spans: np.ndarray, names: dict[int, str]) -> str:
+    """Formatted by hand, which is several times faster than the json module."""
+    start, end = _ticks(spans["start"]), _ticks(spans["end"])
+    columns = (spans["node"] + 1, start, end - start, spans["task"])
+    rows = zip(map(names.get, spans["kind"].tolist()), *(c.tolist() for c in columns), strict=True)
+    return "".join(map(_EVENT.__mod__, rows))
+
+
+def _ticks(seconds: Any) -> Any:
     """Viewers round to nanoseconds. Rounding both ends first keeps neighbours from overlapping."""
-    return round(seconds * _MICROSECONDS, 3)
+    return np.round(seconds * _MICROSECONDS, 3)
 
 
 def _tracks_and_phases(simulation: Simulation) -> Iterator[dict[str, object]]:
@@ -45,6 +51,6 @@ def _tracks_and_phases(simulation: Simulation) -> Iterator[dict[str, object]]:
     for track, name in enumerate(tracks, 1):
         yield {"name": "thread_name", "ph": "M", "pid": 1, "tid": track, "args": {"name": name}}
     for phase in simulation.phases:
-        start, end = _tick(phase.start_s), _tick(phase.start_s + phase.seconds)
+        start, end = _ticks(phase.start_s), _ticks(phase.start_s + phase.seconds)
         span = {"ts": start, "dur": round(end - start, 3), "args": {"limit": phase.bottleneck}}
         yield {"name": phase.name, "ph": "X", "pid": 1, "tid": len(tracks)} | span
