@@ -69,7 +69,7 @@ def test_a_killed_worker_leaves_nothing_half_written(faulty):
 
 def test_the_job_outlives_a_killed_worker_under_ulfm(faulty):
     if library().vendor != "Open MPI" or library().version.startswith("4."):
-        pytest.skip("needs Open MPI 5; scripts/check-mpi runs it")
+        pytest.skip("needs Open MPI 5; tests/installed runs it")
     done, files = faulty("SIGKILL", flags=["--with-ft", "ulfm"])
     assert (done.returncode, done.stdout, files) == (0, "66\n", 12), done.stderr
 

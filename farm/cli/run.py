@@ -74,6 +74,9 @@ def command(
             help="Make each rank wait out its modelled time, times SCALE, and measure the speed-up.",
         ),
     ] = None,
+    baseline: Annotated[
+        bool, typer.Option(help="Also run the single-layer LVQ, for its error.")
+    ] = True,
     report: flags.Report = None,
     trace: flags.Trace = None,
     save_workload: Annotated[
@@ -120,7 +123,7 @@ def command(
     start = time.perf_counter()
     result, workload = job(pool)
     wall_s = time.perf_counter() - start
-    baseline = run_single_layer(pixels, settings)
+    alone = run_single_layer(pixels, settings) if baseline else None
     simulation = simulate(workload, machine)
     summary: dict[str, Any] = {
         "ranks": on_ranks.workers + 1 if on_ranks else 1,
@@ -128,8 +131,8 @@ def command(
         "palette": result.palette.tolist(),
         "mse": result.mse,
         "snr_db": snr_db(pixels, result.mse),
-        "baseline_mse": baseline.mse,
-        "baseline_snr_db": snr_db(pixels, baseline.mse),
+        "baseline_mse": alone and alone.mse,
+        "baseline_snr_db": alone and snr_db(pixels, alone.mse),
         "wall_s": wall_s,
         "model": simulation.summary(),
     }
@@ -149,12 +152,9 @@ def command(
     if report:
         from farm.report.model_page import write_run_page
 
-        images = {
-            "original": pixels,
-            f"two-layer LVQ, MSE {result.mse:.1f}": result.to_pil(),
-            f"single-layer LVQ, MSE {baseline.mse:.1f}": baseline.to_pil(),
-        }
-        write_run_page(report, simulation, images, result.palette)
+        results = {"two-layer LVQ": result, "single-layer LVQ": alone}
+        images = {f"{name}, MSE {r.mse:.1f}": r.to_pil() for name, r in results.items() if r}
+        write_run_page(report, simulation, {"original": pixels} | images, result.palette)
     if json:
         print_json(summary)
     else:
@@ -191,6 +191,7 @@ def _print_run(summary: dict[str, Any], simulation: "Simulation", merge: str, th
                 "SNR": "exact" if (snr := summary[f"{key}snr_db"]) is None else f"{snr:.1f} dB",
             }
             for method, key in methods.items()
+            if summary[f"{key}mse"] is not None
         ]
     )
     print()

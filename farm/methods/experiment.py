@@ -10,6 +10,7 @@ from farm.errors import InputError
 from farm.media.image import Picture, read_image
 from farm.methods.lvq import single_layer_palette
 from farm.methods.mapping import map_image
+from farm.methods.quantize import exact_palette
 from farm.methods.result import Quantized
 from farm.methods.settings import TwoLayerSettings
 
@@ -24,7 +25,9 @@ def read_opaque(path: Path) -> Picture:
 
 def run_single_layer(image: np.ndarray, settings: TwoLayerSettings) -> Quantized:
     """The baseline: one LVQ on the pixels that the farm trains on."""
-    return map_image(image, single_layer_palette(image.reshape(-1, 3), settings))
+    if (palette := exact_palette(image, settings.colors)) is None:
+        palette = single_layer_palette(image.reshape(-1, 3), settings)
+    return map_image(image, palette)
 
 
 def snr_db(image: np.ndarray, mse: float) -> float | None:

@@ -7,6 +7,7 @@ import numpy as np
 from farm.methods import costs
 from farm.methods.lvq import Classes, draw_batches, learn_batch, to_palette
 from farm.methods.mapping import map_image
+from farm.methods.quantize import exact_palette
 from farm.methods.result import Quantized
 from farm.methods.second_layer import second_layer
 from farm.methods.settings import TwoLayerSettings
@@ -37,10 +38,11 @@ def run_two_layer(
     """Quantize `image` (H, W, 3), and record the workload.
 
     The workload has a mapping task for each row. Real tasks take bands of rows, which gives the
-    same indices, unless `row_tasks` is set.
+    same indices, unless `row_tasks` is set. An image that fits the palette keeps its own colours.
     """
     height, width = image.shape[:2]
     palette, merge = two_layer_palette(image.reshape(-1, 3), settings, pool)
+    palette = palette if (exact := exact_palette(image, settings.colors)) is None else exact
     rows = 1 if row_tasks else max(1, min(height // pool.workers, BAND_PIXELS // width))
     bands = (image[top : top + rows] for top in range(0, height, rows))
     mapped = list(pool.map(partial(_map_band, palette), bands))

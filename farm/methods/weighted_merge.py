@@ -5,13 +5,11 @@ from functools import partial
 import numpy as np
 
 from farm.methods import costs
-from farm.methods.clusters import accumulate, finalise, split_boxes
+from farm.methods.clusters import RELAXATION, accumulate, finalise, split_boxes
 from farm.methods.lvq import Classes
 from farm.methods.settings import TwoLayerSettings
 from farm.model.workload import Phase
 from farm.pools import Pool
-
-RELAXATION = 1.7
 
 
 def weighted_merge(

@@ -1,13 +1,30 @@
 """Pools run tasks, on threads or on MPI ranks. Nothing here knows of colour."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from farm.pools.base import Pool
 from farm.pools.job import mpi_pool
 from farm.pools.launcher import current_launch
 from farm.pools.local import LocalPool
 
-__all__ = ["LocalPool", "Pool", "job_pool", "mpi_pool"]
+__all__ = ["LocalPool", "Pool", "job_pool", "lending", "mpi_pool"]
+
+_lent: list[Pool] = []
 
 
 def job_pool(threads: int | None = None) -> Pool:
     """The pool of a command: the ranks of the launcher that started it, or else local threads."""
+    if _lent:
+        return _lent[-1]
     return mpi_pool() or LocalPool(threads or (1 if current_launch() else None))
+
+
+@contextmanager
+def lending(pool: Pool) -> Iterator[None]:
+    """Make `pool` the pool of the commands that are run inside the block."""
+    _lent.append(pool)
+    try:
+        yield
+    finally:
+        _lent.pop()

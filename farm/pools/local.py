@@ -11,9 +11,15 @@ from farm.pools.base import Item, Result
 MAX_THREADS = 1024
 
 
-def usable_cores() -> int:
+def allowed_cores() -> set[int]:
     """The cores that this process may run on, which a scheduler may have narrowed."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def usable_cores() -> int:
+    return len(allowed_cores())
 
 
 class LocalPool:

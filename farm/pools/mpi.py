@@ -23,6 +23,11 @@ WATCH_INTERVAL_S = 0.05
 RESULTS_AHEAD = 4  # times the items in flight: how far the rest may run ahead of a slow item
 
 
+def prefetch_depth(task_seconds: float) -> int:
+    """Queued items hide the round trip, but long ones would wait behind each other at the end."""
+    return 8 if task_seconds < 2e-4 else 2 if task_seconds < 0.1 else 1
+
+
 @dataclass(eq=False)
 class _Function:
     call: Callable[[Any], Any]
@@ -31,9 +36,8 @@ class _Function:
     depth: int = 1  # items outstanding at each worker
 
     def note_time(self, seconds: float) -> None:
-        # Queued items hide the round trip, but long ones would wait behind each other at the end.
         self.slowest_s = max(self.slowest_s, seconds)
-        self.depth = 8 if seconds < 2e-4 else 2 if seconds < 0.1 else 1
+        self.depth = prefetch_depth(seconds)
 
 
 @dataclass(eq=False)

@@ -1,0 +1,83 @@
+"""What a command imports and compiles, and where it keeps the result."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import kernels.jit
+from farm.cli.main import COMMANDS
+
+CALLEE = "from kernels.jit import helper\n\n@helper\ndef constant():\n    return {}\n"
+CALLER = """from kernels.callee import constant
+from kernels.jit import kernel
+
+@kernel
+def answer():
+    return constant()
+"""
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--help"], ["nonsense"], *([name, flag] for name in COMMANDS for flag in ("--help", "--no"))],
+    ids=" ".join,
+)
+def test_help_and_usage_errors_import_nothing_heavy(launch, arguments):
+    done = launch(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == (0 if "--help" in arguments else 2)
+    imported = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numba", "mpi4py", "numpy", "matplotlib", "av", "scipy"}
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start a process that calls a kernel whose helper is in another file."""
+    folder = tmp_path / "kernels"
+    folder.mkdir()
+    shutil.copy(kernels.jit.__file__, folder)
+    (folder / "__init__.py").touch()
+    (folder / "callee.py").write_text(CALLEE.format(1))
+    (folder / "caller.py").write_text(CALLER)
+
+    def run(**variables):
+        return subprocess.Popen(
+            [sys.executable, "-Bc", "from kernels.caller import answer; print(answer())"],
+            cwd=tmp_path,
+            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    return run
+
+
+def test_racing_processes_compile_once_and_say_so(start):
+    outputs = [process.communicate() for process in [start() for _ in range(4)]]
+    assert [out for out, _ in outputs] == ["1\n"] * 4
+    assert "".join(errors for _, errors in outputs).count("compiling") == 1
+    assert start().communicate() == ("1\n", "")
+
+
+def test_editing_a_helper_recompiles_its_callers(start, tmp_path):
+    assert start().communicate()[0] == "1\n"
+    (tmp_path / "kernels" / "callee.py").write_text(CALLEE.format(2))
+    assert start().communicate()[0] == "2\n"
+
+
+def test_a_node_without_a_home_caches_in_the_temporary_folder(start, tmp_path):
+    homeless = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": "", "HOME": os.devnull}
+    assert start(**homeless, TMPDIR=str(tmp_path)).communicate()[0] == "1\n"
+    assert start(**homeless, TMPDIR=str(tmp_path)).communicate() == ("1\n", "")
+
+
+def test_kernels_import_each_other_in_the_way_that_the_cache_follows():
+    for path in Path(kernels.jit.__file__).parent.glob("*.py"):
+        for line in path.read_text().splitlines():
+            if line.strip().startswith(("import ", "from ")) and "kernels" in line:
+                assert line.startswith("from kernels."), f"{path.name}: {line}"
