@@ -111,7 +111,9 @@ def command(
     policy = batch.Policy(force, resume, min_psnr, skip_if_larger)
     piped = sys.stdin.buffer.read() if jobs[0].source == STANDARD_STREAM else b""
     outcomes = batch.convert_files(jobs, recipe, policy, pool, piped)
-    status, done = _report(progress(outcomes, "Images", len(jobs)), json)
+    if not (json and sys.stdout.isatty()):  # Or the bar would be drawn over the rows.
+        outcomes = progress(outcomes, "Images", len(jobs))
+    status, done = _report(outcomes, json)
     if save_palette and done:
         common = recipe.palette
         used = read_palette(done.content or done.job.target) if common is None else common
@@ -196,15 +198,15 @@ def _report(outcomes: Iterable[Outcome], json: bool) -> tuple[int, Outcome | Non
 
 def _printed_as_json(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
     """Print each row as it comes: memory stays flat, and a broken run still lists its work."""
-    separator = ""
-    print(end="[")
+    stream, separator = sys.stdout, ""  # Taken now, because a progress bar diverts sys.stdout.
+    stream.write("[")
     try:
         for outcome in outcomes:
-            print(end=separator + json_text.dumps(_row(outcome)))
+            stream.write(separator + json_text.dumps(_row(outcome)))
             separator = ", "
             yield outcome
     finally:
-        print("]")
+        stream.write("]\n")
 
 
 def _row(outcome: Outcome) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from farm.errors import InputError
-from farm.media.indexed import PNG_SIGNATURE
+from farm.media.chunks import PNG_SIGNATURE
 from farm.media.profile import Metadata, convert_to_srgb
 from farm.media.stored import MAX_PIXELS, Stored, check_size, strips
 

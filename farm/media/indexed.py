@@ -14,19 +14,14 @@ import numpy as np
 
 from farm.errors import InputError
 from farm.files import write_file
+from farm.media.chunks import PNG_SIGNATURE, png_chunk
 from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
 from farm.media.scanlines import DEFAULT_LEVEL, Mapper, deflated_scanlines
 
 if TYPE_CHECKING:
     from PIL import Image
 
-PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GIF_MAX_SIDE = 65_535
-
-
-def png_chunk(kind: bytes, body: bytes | bytearray) -> bytes:
-    checksum = deflate.crc32(body, deflate.crc32(kind))
-    return b"".join([struct.pack(">I", len(body)), kind, body, struct.pack(">I", checksum)])
 
 
 def encode_png(

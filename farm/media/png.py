@@ -28,7 +28,7 @@ _ADAM7 = (
     (1, 0, 2, 1),
 )
 _WANTED = b"IHDR PLTE tRNS iCCP gAMA cHRM sRGB cICP pHYs eXIf acTL".split()
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 1 << 18
 _MAX_PROFILE_BYTES = 1 << 26
 
 

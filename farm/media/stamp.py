@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import deflate
 
-from farm.media.indexed import PNG_SIGNATURE, png_chunk
+from farm.media.chunks import PNG_SIGNATURE, png_chunk
 
 DIGEST_BYTES = 10
 _FIELDS = struct.Struct(f">{DIGEST_BYTES}s{DIGEST_BYTES}sHd")

@@ -10,7 +10,7 @@ from farm.media.profile import Metadata
 
 MAX_PIXELS = 500_000_000
 ORIENTATION_TAG = 0x0112
-_STRIP_PIXELS = 1 << 19
+_STRIP_PIXELS = 1 << 17
 
 
 class Stored(NamedTuple):
@@ -29,7 +29,7 @@ def check_size(width: int, height: int) -> None:
 
 
 def strips(height: int, width: int) -> Iterator[slice]:
-    """Runs of rows so small that a copy of one costs no memory to speak of."""
+    """Runs of rows so small that their copies stay in the cache."""
     rows = max(1, _STRIP_PIXELS // width)
     return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
 

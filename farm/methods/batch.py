@@ -18,7 +18,7 @@ from farm.files import write_file
 from farm.media import indexed
 from farm.media.image import Picture, open_input, read_image
 from farm.media.stamp import DIGEST_BYTES, Stamp, read_stamp, stamped
-from farm.methods.fast import palette_from_summary
+from farm.methods.palette import palette_from_summary
 from farm.methods.plan import STANDARD_STREAM, Job, Outcome
 from farm.methods.quantize import quantize
 from farm.methods.summary import Summary, merge_summaries, summarise

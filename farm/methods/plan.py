@@ -4,11 +4,13 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from farm.errors import FarmError, InputError
+from farm.media.stamp import read_stamp
 
 STANDARD_STREAM = "-"
 # The last three cannot be read, but a photo must not be passed over in silence.
@@ -98,7 +100,7 @@ def _jobs_of(name: str, output: str | None, kind: str) -> Iterator[Job]:
         folders[:] = sorted(f for f in folders if f[0] != "." and (here / f).resolve() != results)
         inner = here.relative_to(name)
         for file in sorted(files):
-            if _IMAGE_NAME.fullmatch(file):
+            if _IMAGE_NAME.fullmatch(file) and (output or not _is_default_output(here / file)):
                 found = True
                 yield Job(str(here / file), target(here / file, inner))
     for error in unreadable:
@@ -107,32 +109,34 @@ def _jobs_of(name: str, output: str | None, kind: str) -> Iterator[Job]:
         yield Job(name, "", f"{name} holds no images")
 
 
+def _is_default_output(path: Path) -> bool:
+    return path.stem.endswith("-farm") and read_stamp(path) is not None
+
+
 def _without_collisions(jobs: list[Job]) -> list[Job]:
     """Drop repeated inputs and earlier results, and mark the jobs that would lose data."""
-    from farm.media.stamp import read_stamp
-
-    writers: dict[str, int] = {}
-    kept: list[Job] = []
-    for job in jobs:
-        first = len(kept) if job.problem else writers.setdefault(_identity(job.target), len(kept))
-        if first < len(kept):
-            rival = kept[first]
-            if _identity(rival.source) == _identity(job.source):
-                continue
-            kept[first], job = _colliding(rival, job), _colliding(job, rival)
-        kept.append(job)
-
-    earlier_results = set()
-    for position, job in enumerate(kept):
-        writer = writers.get(_identity(job.source), position)
-        if writer == position:
+    real_folder = cache(os.path.realpath)  # Each look-up is slow on a cluster's file system.
+    by_files = {
+        (_identity(j.source, real_folder), _identity(j.target, real_folder)): j for j in jobs
+    }
+    written = {target for source, target in by_files if source != target}
+    kept = {
+        (source, target): job
+        for (source, target), job in by_files.items()
+        if not (source in written and read_stamp(Path(source)))
+    }
+    inputs_at_risk = {source for source, _ in kept if source in written}
+    first_writers: dict[str, tuple[str, str]] = {}
+    for files, job in kept.items():
+        source, target = files
+        if job.problem:
             continue
-        if read_stamp(Path(job.source)):
-            earlier_results.add(position)
-        elif not kept[writer].problem:
-            problem = f"the output of {kept[writer].source} would replace the input {job.source}"
-            kept[writer] = kept[writer]._replace(problem=problem)
-    return [job for position, job in enumerate(kept) if position not in earlier_results]
+        if (first := first_writers.setdefault(target, files)) != files:
+            kept[first], kept[files] = _colliding(kept[first], job), _colliding(job, kept[first])
+        elif target in inputs_at_risk and target != source:
+            problem = f"the output of {job.source} would replace the input {job.target}"
+            kept[files] = job._replace(problem=problem)
+    return list(kept.values())
 
 
 def _colliding(job: Job, rival: Job) -> Job:
@@ -140,7 +144,9 @@ def _colliding(job: Job, rival: Job) -> Job:
     return job._replace(problem=f"{problem}; rename one, or convert them apart")
 
 
-def _identity(name: str) -> str:
+def _identity(name: str, real_folder: Callable[[str], str]) -> str:
     """The same text for all names of one file."""
-    real = os.path.realpath(name)
+    folder, file = os.path.split(name)
+    is_link = os.path.islink(name)  # noqa: PTH114  Path's may raise.
+    real = os.path.realpath(name) if is_link else f"{real_folder(folder).rstrip('/')}/{file}"
     return real.casefold() if sys.platform == "darwin" else real

@@ -1,0 +1,157 @@
+import io
+import struct
+
+import numpy as np
+import pytest
+from pictures import file_bytes, linear_profile, photo, shown, with_chunks
+from PIL import Image, ImageCms, ImageOps
+
+from farm import InputError
+from farm.media.image import read_image
+from farm.media.profile import Metadata
+
+GREYS = np.arange(256, dtype=np.uint8).reshape(16, 16)
+LINEAR_AS_SRGB = 255 * np.maximum(1.055 * (GREYS / 255) ** (1 / 2.4) - 0.055, 0)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "BMP", "PPM", "QOI", "TGA", "JPEG2000", "WEBP"])
+def test_lossless_formats(kind):
+    content = file_bytes(photo(), kind, lossless=True)
+    np.testing.assert_array_equal(read_image(content).pixels, photo())
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "GIF", "AVIF"])
+def test_lossy_formats(kind):
+    content = file_bytes(photo(), kind)
+    np.testing.assert_array_equal(read_image(content).pixels, shown(content))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_orientation(kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = file_bytes(photo(), kind, exif=exif)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(content))))
+    assert expected.shape[0] == (64 if 5 <= orientation <= 8 else 48)
+    for source in (content, Image.open(io.BytesIO(content))):
+        np.testing.assert_array_equal(read_image(source).pixels, expected)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
+def test_16_bit_grey_is_scaled_not_clipped(kind):
+    content = file_bytes(GREYS.astype(np.uint16) * 257, kind)
+    for source in (content, Image.open(io.BytesIO(content))):
+        np.testing.assert_array_equal(read_image(source).pixels, np.dstack([GREYS] * 3))
+
+
+def test_floats_run_from_0_to_1():
+    pixels = read_image(Image.fromarray((GREYS / 255).astype(np.float32))).pixels
+    np.testing.assert_array_equal(pixels[..., 0], GREYS)
+    with pytest.raises(InputError, match="outside 0 to 1"):
+        read_image(Image.fromarray(GREYS.astype(np.float32)))
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "PA", "RGBA", "CMYK", "YCbCr", "HSV"])
+def test_pillow_modes(mode):
+    image = Image.fromarray(photo()).convert(mode)
+    np.testing.assert_array_equal(read_image(image).pixels[..., :3], image.convert("RGB"))
+
+
+def test_a_cmyk_jpeg_is_not_inverted():
+    content = file_bytes(Image.new("CMYK", (8, 8), (0, 255, 255, 0)), "JPEG")
+    assert read_image(content).pixels[0, 0].tolist() == [255, 0, 0]
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_an_rgb_profile_is_kept_or_converted(kind):
+    profile, pixels = linear_profile(b"RGB "), np.dstack([GREYS] * 4)
+    content = file_bytes(pixels, kind, icc_profile=profile)
+    kept, converted = read_image(content), read_image(content, srgb=True)
+    assert (kept.metadata.icc, converted.metadata.icc) == (profile, None)
+    np.testing.assert_array_equal(kept.pixels, pixels)
+    np.testing.assert_allclose(converted.pixels[..., 1], LINEAR_AS_SRGB, atol=1)
+    np.testing.assert_array_equal(converted.pixels[..., 3], GREYS)
+
+
+def test_a_grey_profile_is_always_converted():
+    picture = read_image(file_bytes(GREYS, icc_profile=linear_profile(b"GRAY")))
+    assert picture.metadata == Metadata()
+    np.testing.assert_allclose(picture.pixels[1:, :, 1], LINEAR_AS_SRGB[1:], atol=2)
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [
+        ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(),
+        linear_profile(b"GRAY"),
+        linear_profile(b"RGB ")[:150],
+    ],
+    ids=["sRGB", "mismatched", "damaged"],
+)
+def test_profiles_that_change_nothing(profile):
+    content = file_bytes(photo(), icc_profile=profile)
+    np.testing.assert_array_equal(read_image(content, srgb=True).pixels, photo())
+
+
+@pytest.mark.parametrize(("gamma", "exponent"), [(100_000, 1 / 2.2), (45_455, 1)])
+def test_gamma(gamma, exponent):
+    content = with_chunks(file_bytes(GREYS), (b"gAMA", struct.pack(">I", gamma)))
+    assert read_image(content).metadata.gamma == gamma / 100_000
+    converted = read_image(content, srgb=True).pixels[..., 0]
+    np.testing.assert_allclose(converted, 255 * (GREYS / 255) ** exponent, atol=0.51)
+
+
+def test_other_primaries():
+    red_and_blue_swapped = (31270, 32900, 15000, 6000, 30000, 60000, 64000, 33000)
+    content = with_chunks(file_bytes(photo()), (b"cHRM", struct.pack(">8I", *red_and_blue_swapped)))
+    np.testing.assert_array_equal(read_image(content, srgb=True).pixels, photo()[..., ::-1])
+
+
+def test_coded_colour_spaces():
+    srgb_red_in_p3 = file_bytes(np.array([[[234, 51, 35]]], np.uint8))
+    converted = read_image(with_chunks(srgb_red_in_p3, (b"cICP", b"\x0c\x0d\0\1")), srgb=True)
+    np.testing.assert_allclose(converted.pixels[0, 0], (255, 0, 0), atol=3)
+    with pytest.raises(InputError, match="HDR"):
+        read_image(with_chunks(srgb_red_in_p3, (b"cICP", b"\x09\x10\0\1")), srgb=True)
+
+
+@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "AVIF", "TIFF"])
+def test_several_frames_are_refused(kind):
+    content = file_bytes(photo(), kind, save_all=True, append_images=[Image.fromarray(photo(1))])
+    with pytest.raises(InputError, match="2 pages" if kind == "TIFF" else "farm video"):
+        read_image(content)
+
+
+def test_a_camera_preview_is_no_animation():
+    content = file_bytes(photo(), "MPO", save_all=True, append_images=[Image.new("RGB", (8, 8))])
+    assert read_image(content).pixels.shape == (48, 64, 3)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "GIF", "WEBP", "TIFF", "BMP", "AVIF", "QOI", "JPEG2000"])
+def test_a_cut_file_is_refused(kind):
+    content = file_bytes(photo(), kind)
+    for size in (0, 10, 30, len(content) // 2):
+        with pytest.raises(InputError, match="cannot read cut"):
+            read_image(content[:size], name="cut")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF"])
+def test_pillows_limit_neither_applies_nor_changes(kind, monkeypatch):
+    content = file_bytes(Image.new("L", (1000, 1000)), kind)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 300_000)
+    assert read_image(content).pixels.shape == (1000, 1000, 3)
+    assert Image.MAX_IMAGE_PIXELS == 300_000
+
+
+def test_our_limit_applies_before_decoding():
+    with pytest.raises(InputError, match="above the limit"):
+        read_image(b"P6 30000 20000 255 ")
+
+
+def test_a_missing_file_and_a_folder(tmp_path):
+    with pytest.raises(InputError, match=r"none\.png: No such file"):
+        read_image(tmp_path / "none.png")
+    with pytest.raises(InputError, match="Is a directory"):
+        read_image(tmp_path)
