@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
@@ -70,6 +71,7 @@ def _tune_process() -> None:
     # The pools own the cores, so numerical libraries get one thread each.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    warnings.filterwarnings("ignore", module="PIL")  # about metadata that is dropped anyway
     gc.set_threshold(400_000)  # Imports make many objects and no garbage.
     # glibc would hand each image's buffers back to the system, and fault them in for the next.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):

@@ -71,7 +71,7 @@ def command(
         float | None,
         typer.Option(
             metavar="SCALE",
-            help="Make each rank wait out its modelled time, times SCALE, and measure the speed-up.",
+            help="Have each rank wait out SCALE times its modelled time, and time the farm.",
         ),
     ] = None,
     baseline: Annotated[
