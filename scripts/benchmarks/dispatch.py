@@ -8,7 +8,7 @@ from harness import Options, best_times, run_command, table
 from farm.pools.launcher import mpiexec_command
 
 # Tasks, and the bytes that each carries there and back.
-CASES = ((5000, 0), (2000, 3_000), (100, 1_000_000))
+CASES = ((1000, 0), (1000, 3_000), (20, 1_000_000))
 
 
 def run(options: Options) -> None:
