@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -92,7 +92,7 @@ def workload(case: Case) -> Workload:
 
 
 @contextmanager
-def slow_link(folder: Path) -> Iterator[tuple[list[str], partial[int]]]:
+def slow_link(folder: Path) -> Iterator[tuple[list[str], Callable[[], int]]]:
     """Yield the words that start Python on three ranks across the link, and its byte counter."""
     spaces = {side: f"farm-{os.getpid()}-{side}" for side in ADDRESSES}
     near, far = spaces.values()
@@ -153,7 +153,7 @@ def run_farm(case: Case) -> float:
     return time.perf_counter() - start
 
 
-def work(batch: partial[object], batches: int, receive: int, payload: bytes) -> bytes:
+def work(batch: Callable[[], object], batches: int, receive: int, payload: bytes) -> bytes:
     for _ in range(batches):
         batch()
     return bytes(receive)

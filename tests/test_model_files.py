@@ -75,7 +75,8 @@ def test_every_preset_gives_the_origin_of_its_numbers():
 
 def test_a_file_saved_on_windows_reads_the_same(topology_from):
     text = presets()["t800-helios"].read_text()
-    windows = text.replace("fan_out", "Fan-Out").replace("\n", "\r\n").encode("utf-8-sig")
+    windows = text.replace("fan_out", "Fan-Out").replace("\n", "\r\n")
+    windows = windows.replace("workers = ", "workers\xa0= ").encode("utf-8-sig")
     assert topology_from(windows) == replace(load_topology(), name="machine")
 
 
@@ -168,9 +169,13 @@ def test_a_transputer_has_four_links():
             load_topology(**too_many)
 
 
-def test_a_saved_workload_reads_back(tmp_path):
-    paper_workload().save(tmp_path / "paper.json")
-    assert load_workload(tmp_path / "paper.json") == paper_workload()
+@pytest.mark.parametrize(
+    "workload",
+    [paper_workload(), Workload("thirds", [Farm("f", [Tasks(seconds=1 / 3, send=2 / 3)])])],
+)
+def test_a_saved_workload_reads_back_exactly(tmp_path, workload):
+    workload.save(tmp_path / "saved.json")
+    assert load_workload(tmp_path / "saved.json") == workload
 
 
 def test_a_version_1_workload_typed_by_hand(tmp_path):

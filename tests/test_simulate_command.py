@@ -33,6 +33,7 @@ def test_the_default_is_the_papers_job_and_says_what_is_fitted(cli):
     assert row["speedup"] == farm.simulate().speedup
     assert (row["workers"], row["batches"], row["fitted"]) == (16, 16, ["overhead"])
     assert "is fitted" in cli("simulate").stdout
+    assert "With latency 5 s." in cli("simulate", "--latency", "5").stdout
     assert "is fitted" not in cli("simulate", "--overhead", "1ms").stdout
 
 

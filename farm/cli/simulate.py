@@ -94,7 +94,7 @@ def command(
     if json:
         print_json(rows)
     elif not csv_printed:
-        terminal.print_sweep(points, swept)
+        terminal.print_sweep(points, swept, given)
     if csv:
         tables.write_csv(csv, rows)
     if trace:

@@ -1,5 +1,6 @@
 """This host as a topology: its running ranks' links, and its speed at the paper's first layer."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -26,7 +27,7 @@ def calibrate(pool: Ranks, description: str) -> Topology:
     )
 
 
-def reference_task() -> tuple[partial[object], float]:
+def reference_task() -> tuple[Callable[[], object], float]:
     """One of the paper's batches, of random colours, and the operations that it is charged."""
     settings = TwoLayerSettings(batches=1)
     pixels = np.random.default_rng(0).integers(256, size=(settings.batch_size, 3), dtype=np.uint8)

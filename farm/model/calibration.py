@@ -86,9 +86,9 @@ def _overhead(pool: Ranks, worker: int, round_trip: float) -> float:
     """The master's part alone: a burst of sends, then receives with nothing to wait for."""
     times = []
     for _ in range(15):
-        sending = _timed(lambda: [pool.submit(worker, _echo, b"") for _ in range(_BURST)])
+        sending = sum(_timed(partial(pool.submit, worker, _echo, b"")) for _ in range(_BURST))
         time.sleep(2 * _BURST * round_trip)
-        times.append(sending + _timed(lambda: [pool.collect() for _ in range(_BURST)]))
+        times.append(sending + sum(_timed(pool.collect) for _ in range(_BURST)))
         _echo_time(pool, worker, 0, 2)  # Wakes the worker for the next burst.
     return median(times) / (2 * _BURST)
 

@@ -11,7 +11,7 @@ from farm.errors import InputError
 
 Parser = Callable[[Any], Any]
 
-MAX_FILE_BYTES = 256_000_000
+MAX_FILE_LENGTH = 256_000_000
 
 
 @contextmanager
@@ -25,11 +25,11 @@ def naming(place: object) -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise ValueError(f"the file is larger than the limit of {MAX_FILE_BYTES:,} bytes")
-        return content.decode("utf-8-sig")
+        with path.open(encoding="utf-8-sig") as stream:
+            content = stream.read(MAX_FILE_LENGTH + 1)
+        if len(content) > MAX_FILE_LENGTH:
+            raise ValueError(f"the file is longer than the limit of {MAX_FILE_LENGTH:,} characters")
+        return content.replace("\N{NO-BREAK SPACE}", " ")  # As pasted from a web page.
     except OSError as error:
         raise ValueError(f"cannot read the file: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -73,7 +73,7 @@ def list_of(parse: Parser) -> Parser:
 
 def version(newest: int) -> Parser:
     def parse(value: Any) -> None:
-        if str(value) not in map(str, range(1, newest + 1)):
+        if str(value).removesuffix(".0") not in map(str, range(1, newest + 1)):
             raise ValueError(f"this release reads up to version {newest}, not {value!r}")
 
     return parse

@@ -9,7 +9,7 @@ import numpy as np
 from farm.errors import InputError
 from farm.model.topology import Topology
 from farm.model.wiring import along_routes, phase_groups, wire
-from farm.model.workload import Broadcast, Farm, Serial, Workload, check_workload, kind_of
+from farm.model.workload import Broadcast, Farm, Serial, Workload, kind_of
 from kernels.events import COMPUTE, SPAN, USE, run_phase
 
 MAX_HOPS = 2_000_000_000
@@ -154,7 +154,6 @@ def simulate(workload: Workload, topology: Topology) -> Simulation:
 
 def check_size(workload: Workload, topology: Topology) -> int:
     """Refuse at once what cannot be simulated. Return about how many hops its messages make."""
-    check_workload(workload)
     if topology.operation_time is None and workload.counts_operations:
         raise InputError(
             f"the workload counts operations, but the topology {topology.name} has no "
@@ -224,7 +223,7 @@ class _Machine:
         unhindered = min(max(self._with_free_messages(groups), shared), seconds)
         lost = seconds - unhindered
         links = _link_busy(use)
-        busiest = min(np.flatnonzero(links == links.max()), key=network.depth.__getitem__)
+        busiest = min(np.flatnonzero(links == links.max()).tolist(), key=network.depth.__getitem__)
         busy, culprit = use["busy"][0], MASTER
         if links[busiest] > busy:
             busy, culprit = links[busiest], f"link {network.link_name(busiest)}"

@@ -27,6 +27,8 @@ _LONG_TIMES = {"min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
 
 def split(value: Any, example: str) -> tuple[float, str]:
     """A quantity's number, which is not negative, and its unit."""
+    if type(value) in (int, float) and _SMALLEST <= value <= _LARGEST:  # Most of a long workload.
+        return float(value), ""
     text = unicodedata.normalize("NFKC", str(value)).strip()
     match = _QUANTITY.fullmatch(text)
     if re.search(r"\d,\d", text):
@@ -118,7 +120,7 @@ def _bytes(amount: float, unit: str, kind: str) -> float:
 
 def _shifted(amount: float, exponent: int) -> float:
     """Move the decimal point, so that 1.2 ms and 1200 us are the same float."""
-    return float(f"{amount * 10.0**exponent:.15g}")
+    return float(f"{amount * 10.0**exponent:.15g}") if exponent else amount
 
 
 def _show(value: float, units: dict[str, float]) -> str:

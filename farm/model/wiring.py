@@ -2,7 +2,6 @@
 
 import math
 from functools import lru_cache
-from operator import attrgetter
 
 import numpy as np
 
@@ -11,18 +10,14 @@ from farm.model.topology import Topology
 from farm.model.workload import Broadcast, Farm
 from kernels.events import GROUP, NODE
 
-_TASK_FIELDS = attrgetter(
-    "count", "operations", "seconds", "send", "send_records", "receive", "receive_records"
-)
-
 
 def phase_groups(phase: Farm | Broadcast, topology: Topology) -> np.ndarray:
     """The phase's runs of equal tasks, in seconds and in messages with their headers."""
     if isinstance(phase, Farm):
-        rows = [_TASK_FIELDS(tasks) for tasks in phase.tasks]
+        rows = np.asarray(phase.numbers).reshape(len(phase.tasks), -1)
     else:
-        rows = [(topology.workers, 0, 0, phase.size, phase.records, 0, 0)]
-    count, operations, seconds, send, sends, receive, replies = np.array(rows, float).T
+        rows = np.array([[topology.workers, 0, 0, phase.size, 0, phase.records, 0]], float)
+    count, operations, seconds, send, receive, sends, replies = rows.T
     if topology.messages == "batch":
         sends, replies = np.minimum(sends, 1), np.minimum(replies, 1)
     groups = np.empty(len(rows), GROUP)

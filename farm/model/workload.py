@@ -4,8 +4,10 @@ Work is given in operations, whose time a topology states, or in seconds, or bot
 """
 
 import json
+from array import array
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, fields, is_dataclass
+from functools import cached_property
 from itertools import groupby
 from numbers import Real
 from pathlib import Path
@@ -53,6 +55,11 @@ class Farm:
     def count(self) -> int:
         return sum(group.count for group in self.tasks)
 
+    @cached_property
+    def numbers(self) -> array:
+        """The fields of each of `tasks` in turn, gathered once for all points of a sweep."""
+        return array("d", [value for group in self.tasks for value in vars(group).values()])
+
 
 @dataclass(frozen=True)
 class Broadcast:
@@ -85,8 +92,9 @@ class Workload:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "phases", tuple(self.phases))
+        _check_numbers(self)
 
-    @property
+    @cached_property
     def counts_operations(self) -> bool:
         return any(getattr(part, "operations", 0) for _, part in _parts(self))
 
@@ -134,12 +142,12 @@ def load_workload(path: Path | str) -> Workload:
     return Workload(values.get("name", Path(path).stem), values["phases"], values.get("baseline"))
 
 
-def check_workload(workload: Workload) -> None:
+def _check_numbers(workload: Workload) -> None:
     """Refuse a workload built in Python that a file could not hold."""
     for name, part in _parts(workload):
         for key, value in vars(part).items():
             lowest, highest = _RANGES.get(key, (0, 1e30))
-            fits = isinstance(value, Real) and lowest <= float(value) <= highest
+            fits = isinstance(value, float | int | Real) and lowest <= float(value) <= highest
             if key != "name" and (not fits or (key in _RANGES and value % 1)):
                 kind = "whole number" if key in _RANGES else "number"
                 raise InputError(

@@ -1,9 +1,9 @@
 """Pictures of one simulation: what each processor did, and what each link carried."""
 
 import numpy as np
-from matplotlib import colormaps, ticker
+from matplotlib import ticker
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Normalize, to_rgb
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -18,6 +18,7 @@ _COLUMNS = 1500
 _MOST_ROWS = 256
 _MOST_LABELS = 40
 _PHASE_COLORS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")
+_LOAD_COLORS = LinearSegmentedColormap.from_list("load", ["#8fbfe0", "#f2a541", "#b3001b"], 64)
 _MESSAGES = "the master handles messages"
 
 
@@ -75,7 +76,7 @@ def network_plot(simulation: Simulation) -> Figure:
     links = LineCollection(
         _curves(places[order], places[parents[order]], bent),
         array=load[order],
-        cmap=colormaps["plasma"].resampled(64),
+        cmap=_LOAD_COLORS,
         norm=Normalize(0, load.max() or 1),
         lw=3.5 if small else 1.5,
         rasterized=huge,

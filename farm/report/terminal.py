@@ -27,7 +27,8 @@ def print_simulation(simulation: "Simulation") -> None:
         print(printable(sentence))
 
 
-def print_sweep(points: Sequence[Point], swept: Sequence[str]) -> None:
+def print_sweep(points: Sequence[Point], swept: Sequence[str], given: Iterable[str]) -> None:
+    """Print a row a point. The other `given` parameters are echoed, to show how they were read."""
     first = points[0].simulation
     if len(points) == 1:
         print_table(phase_rows(first), f"Modelled on {describe(first.topology)}")
@@ -36,6 +37,8 @@ def print_sweep(points: Sequence[Point], swept: Sequence[str]) -> None:
     title = f"{first.workload.name}, modelled{where}" if len(points) > 1 else ""
     print_table(sweep_rows(points, swept), title)
     notes = [baseline_note(first), *fitted_notes(point.simulation.topology for point in points)]
+    if fixed := [key for key in given if key not in (*swept, "workers")]:
+        notes.insert(0, f"With {label(points[0].parameters, fixed)}.")
     print("", *map(printable, notes), sep="\n")
 
 
