@@ -25,13 +25,13 @@ def winner(weights: np.ndarray, red: float, green: float, blue: float) -> int:
     for unit in range(weights.shape[1]):
         dr, dg, db = weights[0, unit] - red, weights[1, unit] - green, weights[2, unit] - blue
         bits = np.float32(dr * dr + dg * dg + db * db).view(np.int32)
-        least = min(least, np.int32((bits & -256) | unit))  # type: ignore[type-var]
+        least = min(least, np.int32((bits & -256) | unit))
     return int(least & 255)
 
 
 @helper
 def pull(
-    weights: np.ndarray, unit: int, rate: float, red: float, green: float, blue: float
+    weights: np.ndarray, unit: int, rate: np.float32, red: float, green: float, blue: float
 ) -> None:
     """Move a unit the fraction `rate` of the way to a colour."""
     weights[0, unit] += rate * (red - weights[0, unit])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from farm.model.scaling import Point
 from farm.model.units import show_seconds
-from farm.report.tables import Rows
+from farm.report.tables import Rows, show
 
 NOTES = {
     "strong": "The same job on more workers.",
@@ -14,7 +14,7 @@ NOTES = {
 }
 CAVEAT = (
     "Modelled figures replay a recorded one-worker run on the measured links, with a core for each "
-    "worker. Serial fraction is Karp and Flatt's."
+    "worker. Serial fraction is Karp and Flatt's. 'Above the cores' marks more workers than cores."
 )
 
 
@@ -27,13 +27,13 @@ def scaling_rows(points: Sequence[Point]) -> Rows:
         {
             "workers": point.workers,
             "median": _time(point.median_s),
-            "spread": point.median_s and f"{_time(point.min_s)} to {_time(point.max_s)}",
+            "spread": point.median_s and _spread(point),
             "speed-up": point.speedup,
             "efficiency": point.efficiency and f"{point.efficiency:.0%}",
             "serial fraction": point.serial_fraction and f"{point.serial_fraction:.3f}",
-            "modelled time": _time(point.modelled_s),
-            "modelled speed-up": point.modelled_speedup,
-            "note": "more workers than cores" if point.oversubscribed else point.source,
+            "modelled speed-up": point.modelled_speedup
+            and f"{show(point.modelled_speedup)} ({_time(point.modelled_s)})",
+            "note": "above the cores" if point.oversubscribed else point.source,
         }
         for point in points
     ]
@@ -62,6 +62,11 @@ def write_scaling_page(path: Path, points: Sequence[Point], lead: str) -> None:
             Table(f"{name.capitalize()} scaling in figures", scaling_rows(group), CAVEAT),
         ]
     write_page(path, "Measured scaling", sections, lead)
+
+
+def _spread(point: Point) -> str:
+    low, high = (getattr(point, end) / point.median_s - 1 for end in ("min_s", "max_s"))
+    return f"{low:+.0%} to {high:+.0%}"
 
 
 def _time(seconds: float | None) -> str | None:

@@ -1,0 +1,76 @@
+"""`farm paper`: both papers' tables and figures beside ours."""
+
+from pathlib import Path
+from textwrap import fill
+from typing import Annotated
+
+import typer
+
+from farm.cli import model_flags as flags
+from farm.cli.common import Force, Json, Seed, Threads, print_json
+from farm.files import check_outputs
+from farm.pools import job_pool
+
+PAN = "a pan over a bundled photograph"
+
+
+def command(
+    image: Annotated[
+        Path | None,
+        typer.Argument(help="The image of Table 1.", show_default="a bundled photograph"),
+    ] = None,
+    sequence: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="CLIP",
+            help="A clip, animation or folder of frames for the second paper.",
+            show_default=PAN,
+        ),
+    ] = None,
+    frames: Annotated[
+        int, typer.Option(min=1, max=1000, help="How many of the sequence's first frames to use.")
+    ] = 50,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each row of Table 1.")] = 5,
+    seed: Seed = 0,
+    threads: Threads = None,
+    report: flags.Report = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Reproduce both papers, and show what holds and what does not."""
+    check_outputs(report, force=force)
+
+    from farm.media.samples import ASTRONAUT, COFFEE
+    from farm.methods import table_one
+    from farm.methods.experiment import read_opaque
+    from farm.methods.sequence_study import pan, read_sequence, study_sequence
+    from farm.methods.speed_up import speed_ups
+    from farm.report.papers import findings, write_papers_page
+    from farm.report.tables import print_table
+
+    pixels = read_opaque(image or ASTRONAUT).pixels
+    shown = (
+        read_sequence(sequence, frames) if sequence else pan(read_opaque(COFFEE).pixels)[:frames]
+    )
+    pool = job_pool(threads)
+    rows = table_one.table_one(pixels, range(seed, seed + seeds), pool)
+    study = {
+        "image": (image or ASTRONAUT).name,
+        "seeds": seeds,
+        "table1": rows,
+        "ranking": table_one.fair_ranking(rows),
+        "lbg_colors_at_papers_error": table_one.lbg_colors_at_papers_error(pixels),
+        "speedup": speed_ups(pixels, seed, pool),
+        "sequence": {"name": sequence.name if sequence else PAN}
+        | study_sequence(shown, seed, pool),
+    }
+    if report:
+        images = {"original": pixels} | table_one.pictures(pixels, seed)
+        some_frames = {f"frame {number + 1}": frame for number, frame in enumerate(shown[:3])}
+        write_papers_page(report, study, images, some_frames)
+    if json:
+        print_json(study)
+        return
+    for title, table, note in findings(study):
+        print_table(table, title)
+        print(f"\n{fill(note, 100)}\n")
