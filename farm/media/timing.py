@@ -1,0 +1,78 @@
+"""When frames are shown. Times are exact fractions of a second, so no error builds up."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+# Matroska and WebP round times to milliseconds.
+_STAMP_ERROR = Fraction(1, 1000)
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A frame's time on screen, and how to get its pixels should it be kept."""
+
+    start: Fraction
+    end: Fraction
+    load: Callable[[], np.ndarray]
+
+
+def trim(shots: Iterable[Shot], start: Fraction, duration: Fraction | None) -> Iterator[Shot]:
+    """The part of a clip that begins at `start`, with times counted from there."""
+    for shot in shots:
+        begin, end = max(shot.start - start, Fraction(0)), shot.end - start
+        if duration is not None and end >= duration:
+            yield replace(shot, start=begin, end=duration)
+            return
+        if end > 0:
+            yield replace(shot, start=begin, end=end)
+
+
+def resample(shots: Iterable[Shot], rate: Fraction) -> Iterator[Shot]:
+    """What is on screen `rate` times a second. The length is kept."""
+    slack = min(_STAMP_ERROR, 1 / (2 * rate))
+    number, waiting = 0, None
+    for shot in shots:
+        while (start := number / rate) + slack < shot.end or waiting is None:
+            if waiting:
+                yield replace(waiting, end=start)
+            number, waiting = number + 1, replace(shot, start=start)
+    if waiting:
+        yield replace(waiting, end=shot.end)
+
+
+class Spacer:
+    """Drops frames until none is shown for less than `shortest`, keeping the clip's length."""
+
+    def __init__(self, shortest: Fraction) -> None:
+        self.shortest = shortest
+        self.dropped = 0
+
+    def __call__(self, shots: Iterable[Shot]) -> Iterator[Shot]:
+        kept: list[Shot] = []  # Two wait, since the last may yet prove too short.
+        for shot in shots:
+            start = max(shot.start, kept[-1].start + self.shortest) if kept else shot.start
+            if kept and start >= shot.end:
+                self.dropped += 1
+                kept[-1] = replace(kept[-1], end=shot.end)
+                continue
+            if kept:
+                kept[-1] = replace(kept[-1], end=start)
+            kept.append(replace(shot, start=start))
+            if len(kept) > 2:
+                yield kept.pop(0)
+        if kept and kept[-1].end - kept[-1].start < self.shortest:
+            # The final picture is the one to keep: it stays up when the clip does not loop.
+            self.dropped += len(kept) - 1
+            start = kept[0].start
+            kept = [replace(kept[-1], start=start, end=max(kept[-1].end, start + self.shortest))]
+        yield from kept
+
+
+def ticks(start: Fraction, end: Fraction, rate: int) -> int:
+    """The ticks of a clock between two times. Over a clip they add up to its length."""
+    half = Fraction(1, 2)
+    return math.floor(end * rate + half) - math.floor(start * rate + half)
