@@ -58,23 +58,37 @@ def chunks_of(png):
     return found
 
 
-def linear_profile(space):
-    """An ICC profile of linear light, b"RGB " with sRGB's primaries or b"GRAY"."""
+def _xyz(*values):
+    return b"XYZ \0\0\0\0" + struct.pack(">3i", *(round(65536 * value) for value in values))
 
-    def xyz(*values):
-        return b"XYZ \0\0\0\0" + struct.pack(">3i", *(round(65536 * v) for v in values))
 
-    white, curve = xyz(0.9642, 1, 0.8249), b"curv" + bytes(8)
-    tags = {b"wtpt": white, b"kTRC": curve}
-    if space == b"RGB ":
-        tags = {b"wtpt": white, b"rTRC": curve, b"gTRC": curve, b"bTRC": curve}
-        tags[b"rXYZ"] = xyz(0.4361, 0.2225, 0.0139)
-        tags[b"gXYZ"] = xyz(0.3851, 0.7169, 0.0971)
-        tags[b"bXYZ"] = xyz(0.1431, 0.0606, 0.7141)
+def _profile(kind, tags):
+    """`kind` is the header's class, colour space and connection space."""
+    tags = {b"wtpt": _xyz(0.9642, 1, 0.8249)} | tags
     table, data, start = struct.pack(">I", len(tags)), b"", 132 + 12 * len(tags)
     for name, body in tags.items():
         table += name + struct.pack(">II", start + len(data), len(body))
         data += body
-    header = struct.pack(">I4xI", start + len(data), 0x02100000) + b"mntr" + space + b"XYZ "
-    header = (header + bytes(12) + b"acsp").ljust(68, b"\0") + white[8:]
-    return header.ljust(128, b"\0") + table + data
+    header = struct.pack(">I4xI", start + len(data), 0x02100000) + kind + bytes(12) + b"acsp"
+    return (header.ljust(68, b"\0") + tags[b"wtpt"][8:]).ljust(128, b"\0") + table + data
+
+
+def linear_profile(space):
+    """An ICC profile of linear light, b"RGB " with sRGB's primaries or b"GRAY"."""
+    curve = b"curv" + bytes(8)
+    tags = {b"kTRC": curve}
+    if space == b"RGB ":
+        tags = dict.fromkeys((b"rTRC", b"gTRC", b"bTRC"), curve)
+        tags[b"rXYZ"] = _xyz(0.4361, 0.2225, 0.0139)
+        tags[b"gXYZ"] = _xyz(0.3851, 0.7169, 0.0971)
+        tags[b"bXYZ"] = _xyz(0.1431, 0.0606, 0.7141)
+    return _profile(b"mntr" + space + b"XYZ ", tags)
+
+
+def black_cyan_profile():
+    """The ICC profile of a press whose cyan ink is black and whose other inks are clear."""
+    identity = struct.pack(">9i", *(65536 * np.eye(3, dtype=int)).flat)
+    corners = bytes([255, 128, 128] * 8 + [0, 128, 128] * 8)
+    ramp = bytes(range(256))
+    table = b"mft1\0\0\0\0\4\3\2\0" + identity + ramp * 4 + corners + ramp * 3
+    return _profile(b"prtrCMYKLab ", {b"A2B0": table})

@@ -3,7 +3,7 @@ import struct
 
 import numpy as np
 import pytest
-from pictures import file_bytes, linear_profile, photo, shown, with_chunks
+from pictures import black_cyan_profile, file_bytes, linear_profile, photo, shown, with_chunks
 from PIL import Image, ImageCms, ImageOps
 
 from farm import InputError
@@ -61,6 +61,14 @@ def test_pillow_modes(mode):
 def test_a_cmyk_jpeg_is_not_inverted():
     content = file_bytes(Image.new("CMYK", (8, 8), (0, 255, 255, 0)), "JPEG")
     assert read_image(content).pixels[0, 0].tolist() == [255, 0, 0]
+
+
+def test_a_cmyk_profile_is_applied():
+    inks = np.array([[[255, 0, 0, 0], [0, 255, 255, 0]]], np.uint8)
+    image = Image.frombytes("CMYK", (2, 1), inks.tobytes())
+    picture = read_image(file_bytes(image, "TIFF", icc_profile=black_cyan_profile()))
+    assert picture.metadata.icc is None
+    np.testing.assert_allclose(picture.pixels[0], [[0] * 3, [255] * 3], atol=2)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF"])

@@ -154,11 +154,21 @@ def _submit(scheduler: str, job: Job, script: str, wait: bool) -> dict[str, Any]
                 note(f"submitted job {job_id}; its output goes to {log}")
             status = process.wait()
         finally:
-            process.terminate()  # Ctrl-C stops the waiting, not the job.
+            process.terminate()  # Slurm then keeps the job, and PBS deletes it.
         errors.seek(0)
         said = "; ".join(filter(None, errors.read().splitlines()))
     if not accepted:
         raise FarmError(f"{program[0]} did not take the job: {said or f'exit status {status}'}")
     if said:
         note(said)
-    return {"job_id": job_id, "log": log} | ({"exit_status": status} if wait else {})
+    report: dict[str, Any] = {"job_id": job_id, "log": log}
+    if wait:
+        report["exit_status"] = status or int(scheduler == "slurm" and _was_cut_short(job_id))
+    return report
+
+
+def _was_cut_short(job_id: str) -> bool:
+    """sbatch --wait reports success for a job that was cancelled before it started."""
+    query = ["squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job_id}"]
+    state = shutil.which("squeue") and subprocess.run(query, capture_output=True, text=True).stdout
+    return bool(state and not state.startswith("COMPLET"))

@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import io
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -123,8 +122,7 @@ def _convert(
         if job.problem:
             raise InputError(job.problem)
         with open_input(piped if job.source == STANDARD_STREAM else job.source) as stream:
-            source = hashlib.file_digest(stream, "sha256").digest()[:DIGEST_BYTES]  # type: ignore[call-overload]
-            source_size = stream.seek(0, io.SEEK_END)
+            source, source_size = _digest(stream), stream.tell()
             if target_exists and (stamp := _finished(job, source, settings, policy)):
                 size, content = Path(job.target).stat().st_size, b""
             else:
@@ -141,6 +139,14 @@ def _convert(
             raise FarmError(f"{error}; free some, then add --resume to finish") from error
         # A new error, because the traceback of this one would keep the pixels in memory.
         return Outcome(job, error=type(error)(str(error)))
+
+
+def _digest(stream: BinaryIO) -> bytes:
+    """Not hashlib.file_digest, which would make a second copy of standard input."""
+    digest = hashlib.sha256()
+    while block := stream.read(1 << 18):
+        digest.update(block)
+    return digest.digest()[:DIGEST_BYTES]
 
 
 def _finished(job: Job, source: bytes, settings: bytes, policy: Policy) -> Stamp | None:

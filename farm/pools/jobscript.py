@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from farm.errors import InputError
 
+MAX_TEXT = 236  # the longest name that PBS takes
+
 
 @dataclass(frozen=True)
 class Job:
@@ -30,8 +32,8 @@ class Job:
         texts = {"name": self.name, "partition": self.partition, "account": self.account}
         for what, text in texts.items():
             # A directive is one line, and has no way to spell a control character.
-            if text is not None and not (text and text.isprintable()):
-                raise InputError(f"the {what} must be one line of printable text, not {text!r}")
+            if text is not None and not (0 < len(text) <= MAX_TEXT and text.isprintable()):
+                raise InputError(f"the {what} must be one line of 1 to {MAX_TEXT} characters")
 
 
 def slurm_script(job: Job) -> str:
@@ -53,7 +55,7 @@ def slurm_script(job: Job) -> str:
 
 def pbs_script(job: Job) -> str:
     """For PBS Professional and OpenPBS."""
-    if not re.fullmatch(r"[^\W_]\S{0,235}", job.name):
+    if not re.fullmatch(r"[^\W_]\S*", job.name):
         raise InputError(
             f"a PBS job's name starts with a letter or digit and has no spaces, unlike {job.name!r}"
         )
@@ -102,7 +104,7 @@ def _clock(seconds: int) -> str:
 
 def _directive_word(text: str) -> str:
     """Both schedulers join quoted runs as a shell does, but differ on a backslash inside one."""
-    return "\\\\".join(shlex.quote(run) if run else "" for run in text.split("\\"))
+    return "\\\\".join(map(shlex.quote, text.split("\\")))
 
 
 def _shell_word(text: str) -> str:
