@@ -2,7 +2,7 @@
 
     sudo .venv/bin/python scripts/throttled_link.py
 
-It needs root, iproute2 and MPICH. The master and the workers get a network namespace each, which
+It needs root and iproute2. The master and the workers get a network namespace each, which
 this script makes and removes, joined by a veth pair that a token bucket holds to 20 Mbit/s. It
 exits with 1 if the median error is above 5% or the worst above 10%.
 """
@@ -13,12 +13,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+
+from two_hosts import two_hosts
 
 import farm
 from farm.methods.host import reference_task
@@ -30,7 +31,6 @@ from farm.pools.launcher import find_mpiexec, library
 from farm.report.tables import print_table
 
 SHAPER = "tbf rate 20mbit burst 32kb latency 100ms"
-ADDRESSES = {"master": "10.77.0.1", "workers": "10.77.0.2"}
 REPEATS = 3
 MEDIAN_ERROR, WORST_ERROR = 0.05, 0.10
 
@@ -58,16 +58,17 @@ CASES = (
 
 
 def main() -> int:
-    if os.geteuid() != 0 or library().vendor != "MPICH":
-        sys.exit("throttled_link.py needs root, for network namespaces, and MPICH")
+    if os.geteuid() != 0:
+        sys.exit("throttled_link.py needs root, to make network namespaces")
     reference_task()[0]()  # Compiles the kernels before anything is timed.
-    with tempfile.TemporaryDirectory() as folder, slow_link(Path(folder)) as (launch, carried):
+    with tempfile.TemporaryDirectory() as folder, two_hosts(SHAPER) as hosts:
+        launch = [*hosts.launcher(find_mpiexec(), library().vendor), sys.executable]
         machine = Path(folder, "link.toml")
         subprocess.run([*launch, "-m", "farm", "calibrate", "-o", machine], check=True)
-        before = carried()
+        before = hosts.bytes_carried()
         measured = json.loads(subprocess.check_output([*launch, __file__, "--on-ranks"]))
         payload = REPEATS * sum(case.tasks * (case.send + case.receive) for case in CASES)
-        if carried() - before < payload:
+        if hosts.bytes_carried() - before < payload:
             sys.exit("the messages did not cross the link")
         rows, errors = [], []
         for case, seconds in zip(CASES, measured, strict=True):
@@ -89,46 +90,6 @@ def workload(case: Case) -> Workload:
     operations = case.batches * reference_task()[1]
     tasks = Tasks(case.tasks, operations, send=case.send, receive=case.receive)
     return Workload("check", (Farm("tasks", (tasks,)),))
-
-
-@contextmanager
-def slow_link(folder: Path) -> Iterator[tuple[list[str], Callable[[], int]]]:
-    """Yield the words that start Python on three ranks across the link, and its byte counter."""
-    spaces = {side: f"farm-{os.getpid()}-{side}" for side in ADDRESSES}
-    near, far = spaces.values()
-    with ExitStack() as cleanup:
-        for space in spaces.values():
-            ip(f"netns add {space}")
-            cleanup.callback(ip, f"netns delete {space}")
-        ip(f"link add wire netns {near} type veth peer name wire netns {far}")
-        for side, space in spaces.items():
-            ip(f"-n {space} address add {ADDRESSES[side]}/24 dev wire")
-            ip(f"-n {space} link set lo up")
-            ip(f"-n {space} link set wire up")
-            ip(f"netns exec {space} tc qdisc add dev wire root {SHAPER}")
-        while not all("state UP" in ip(f"-n {space} link show wire") for space in (near, far)):
-            time.sleep(0.1)
-        # MPICH starts a remote host's ranks with: rsh HOST COMMAND...
-        rsh = folder / "rsh"
-        rsh.write_text(
-            f'#!/bin/sh\n[ "$1" = {ADDRESSES["master"]} ] && space={near} || space={far}\n'
-            'shift\nexec ip netns exec "$space" sh -c "$*"\n'
-        )
-        rsh.chmod(0o755)
-        hosts = f"{ADDRESSES['master']}:1,{ADDRESSES['workers']}:2"
-        # Left to itself, UCX would see one machine and use shared memory.
-        launch = ["ip", "netns", "exec", near, "env", "UCX_TLS=tcp,self", find_mpiexec()]
-        launch += ["-launcher", "rsh", "-launcher-exec", str(rsh), "-iface", "wire"]
-        yield [*launch, "-hosts", hosts, "-n", "3", sys.executable], partial(bytes_carried, near)
-
-
-def ip(words: str) -> str:
-    return subprocess.check_output(["ip", *words.split()], text=True)
-
-
-def bytes_carried(space: str) -> int:
-    counters = json.loads(ip(f"-n {space} -json -stats link show wire"))[0]["stats64"]
-    return counters["rx"]["bytes"] + counters["tx"]["bytes"]
 
 
 def measure_cases() -> int:
