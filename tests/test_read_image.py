@@ -136,6 +136,7 @@ def test_a_camera_preview_is_no_animation():
     assert read_image(content).pixels.shape == (48, 64, 3)
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 @pytest.mark.parametrize("kind", ["JPEG", "GIF", "WEBP", "TIFF", "BMP", "AVIF", "QOI", "JPEG2000"])
 def test_a_cut_file_is_refused(kind):
     content = file_bytes(photo(), kind)

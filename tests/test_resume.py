@@ -149,9 +149,13 @@ def check_and_resume(album, output, ranks, launch):
 @pytest.mark.parametrize("ranks", [0, 3])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal(album, launch, tmp_path, number, ranks):
-    output = tmp_path / "out"
+    inputs, output = shutil.copytree(album[0], tmp_path / "in", symlinks=True), tmp_path / "out"
+    if ranks:  # Open MPI passes a signal on a second late, so the last input never arrives.
+        last = max(inputs.iterdir())
+        last.unlink()
+        os.mkfifo(last)
     with subprocess.Popen(
-        command_line(album[0], output, ranks),
+        command_line(inputs, output, ranks),
         stdin=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,7 +29,7 @@ def test_the_papers_farm_on_17_ranks(cli):
 
 
 def test_a_folder_with_awkward_text_everywhere(cli):
-    folder, name = "my $(photos)\n#PBS -N 'x'", 'a "b" #c\\d \'e $(f)'
+    folder, name = "my $(photos)\n#PBS -N 'x'", 'a "b" #c\\d \'e $(f)\\'
     for seed in range(6):
         save(Path(folder, f"{seed}.png"), photo(seed))
     flags = (
@@ -53,6 +55,16 @@ def test_a_failed_job_fails_the_wait(cli):
     status, _, log = run_job(cli, "--ranks", 2, "--", "quantize", "none.png")
     assert status == 2
     assert log.count("cannot read none.png") == 1
+
+
+def test_a_job_cancelled_in_the_queue_fails_the_wait(tmp_path):
+    blocker = subprocess.check_output(["sbatch", "--parsable", "--wrap=sleep 60"], cwd=tmp_path)
+    command = [sys.executable, "-m", "farm", "submit", "--ranks", "17", "--wait", "--", "run"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as waiting:
+        job_id = re.search(r"job (\d+)", waiting.stderr.readline())[1]
+        subprocess.run(["scancel", job_id], check=True)
+        subprocess.run(["scancel", blocker.strip()], check=True)
+        assert waiting.wait(timeout=60) == 1
 
 
 def test_a_refused_job_gives_slurms_reason(cli):

@@ -12,6 +12,7 @@ import typer
 from farm.cli.common import Colors, Force, Json, Seed, Threads, note, progress
 from farm.errors import FarmError, InputError
 from farm.files import check_outputs, write_file
+from farm.media.names import output_format, palette_format
 from farm.methods.options import (
     DEFAULT_EFFORT,
     MAX_EFFORT,
@@ -26,7 +27,7 @@ from farm.methods.plan import STANDARD_STREAM, Job, Outcome, names_one_file, pla
 def command(
     inputs: Annotated[
         list[str],
-        typer.Argument(metavar="INPUT...", help="Images, folders, or - for standard input."),
+        typer.Argument(metavar="INPUT", help="Images, folders, or - for standard input."),
     ],
     output: Annotated[
         str | None,
@@ -42,11 +43,19 @@ def command(
     method: Annotated[str, typer.Option(help=f"One of {', '.join(METHODS)}.")] = "fast",
     metric: Annotated[
         str | None,
-        typer.Option(metavar="|".join(METRICS), help="What counts as the nearest colour."),
+        typer.Option(
+            metavar="|".join(METRICS),
+            help="What counts as the nearest colour.",
+            show_default="perceptual for fast, else rgb",
+        ),
     ] = None,
     dither: Annotated[
         float | None,
-        typer.Option(metavar="0..1", help="Strength of error diffusion; 0 turns it off."),
+        typer.Option(
+            metavar="0..1",
+            help="Strength of error diffusion; 0 turns it off.",
+            show_default="on for fast",
+        ),
     ] = None,
     effort: Annotated[
         int,
@@ -126,14 +135,13 @@ def _format(inputs: list[str], output: str | None, asked: str | None) -> str:
         return asked or "png"
     target = Path(str(output))
     check_outputs(target, force=True)
-    named = target.suffix.lower()[1:]
-    if named in ("png", "gif"):
-        if asked not in (None, named):
-            raise InputError(f"--format {asked} does not fit the name {output}")
-        return named
-    if target.exists() and not target.is_file():  # A pipe, or /dev/null.
-        return asked or "png"
-    raise InputError(f"cannot write {output}: end the name in .png or .gif, or in / for a folder")
+    if not target.suffix:
+        if target.exists() and not target.is_file():  # A pipe, or /dev/null.
+            return asked or "png"
+        raise InputError(f"end {output} in .png or .gif for a file, or in / for a folder")
+    if asked not in (None, output_format(target)):
+        raise InputError(f"--format {asked} does not fit the name {output}")
+    return output_format(target)
 
 
 def _check_streams(job: Job, json: bool) -> None:
@@ -146,8 +154,6 @@ def _check_streams(job: Job, json: bool) -> None:
 
 
 def _check_palette_output(path: Path, jobs: list[Job], common: bool, may_exist: bool) -> None:
-    from farm.media.palettes import palette_format
-
     palette_format(path)
     if len(jobs) > 1 and not common:
         raise InputError("--save-palette needs one image, or --shared-palette for several")
@@ -162,7 +168,7 @@ def _check_palette_output(path: Path, jobs: list[Job], common: bool, may_exist: 
 
 
 def _save_palette(path: Path, palette: Any, force: bool) -> None:
-    from farm.media.palettes import encode_palette, palette_format
+    from farm.media.palettes import encode_palette
 
     content = encode_palette(palette, palette_format(path))
     if not (path.is_file() and path.read_bytes() == content):

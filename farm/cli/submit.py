@@ -22,7 +22,8 @@ _CLOCK = re.compile(r"(?:(?:(\d+)-)?(\d+):)?(\d+):([0-5]\d)")
 
 def command(
     words: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: quantize photos -o out/")
+        list[str],
+        typer.Argument(metavar="COMMAND", help="After --, such as: quantize photos -o out/"),
     ],
     scheduler: Annotated[
         Literal["slurm", "pbs"] | None, typer.Option(show_default="the one on PATH")

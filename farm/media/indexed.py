@@ -15,8 +15,9 @@ import numpy as np
 from farm.errors import InputError
 from farm.files import write_file
 from farm.media.chunks import PNG_SIGNATURE, png_chunk
+from farm.media.names import output_format
 from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
-from farm.media.scanlines import DEFAULT_LEVEL, Mapper, deflated_scanlines
+from farm.media.scanlines import DEFAULT_LEVEL, Mapper, bit_depth, deflated_scanlines
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -33,7 +34,7 @@ def encode_png(
 ) -> bytes:
     """An indexed PNG at the smallest bit depth. `mapper` deflates the pieces of a large one."""
     height, width = indices.shape
-    depth = next(bits for bits in (1, 2, 4, 8) if len(palette) <= 1 << bits)
+    depth = bit_depth(palette)
     chunks = [
         (b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 3, 0, 0, 0)),
         *_metadata_chunks(metadata or Metadata()),
@@ -113,14 +114,6 @@ def binarise_alpha(colors: np.ndarray) -> None:
     alpha = colors[..., 3:]
     alpha >>= 7
     alpha *= 255
-
-
-def output_format(path: Path) -> str:
-    """The format that the name of an output asks for: png or gif."""
-    suffix = path.suffix.lower()
-    if suffix not in (".png", ".gif"):
-        raise InputError(f"cannot write {path}: the name must end in .png or .gif")
-    return suffix[1:]
 
 
 def save_indexed(

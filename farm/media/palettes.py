@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -40,13 +39,6 @@ def read_palette(source: str | os.PathLike[str] | bytes) -> np.ndarray:
         raise InputError(f"{name} has {amount} colours, so it cannot serve as a palette")
     palette = np.array([(*color, 255)[:4] for color in colors], np.uint8)
     return palette if (palette[:, 3] < 255).any() else palette[:, :3].copy()
-
-
-def palette_format(path: Path) -> str:
-    suffix = path.suffix.lower()
-    if suffix not in (".gpl", ".hex", ".txt", ".png"):
-        raise InputError(f"cannot write {path}: a palette's name ends in .gpl, .hex, .txt or .png")
-    return suffix[1:]
 
 
 def encode_palette(palette: np.ndarray, kind: str) -> bytes:

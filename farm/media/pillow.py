@@ -36,7 +36,7 @@ _FORMATS = {
 _GREY_MODES = ("1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _SUBFILE_TAG, _BITS_TAG, _PHOTOMETRIC_TAG = 254, 258, 262
 # What Pillow's decoders raise for a damaged file.
-_DAMAGE = (
+DAMAGE = (
     *(OSError, SyntaxError, ValueError, EOFError, LookupError, TypeError, RuntimeError),
     *(OverflowError, struct.error, Image.DecompressionBombError),
 )
@@ -54,13 +54,13 @@ def read_with_pillow(source: BinaryIO | Image.Image) -> Stored:
         return _stored(image)
     except InputError:
         raise
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InputError(f"it is damaged or of an unsupported kind ({error})") from error
 
 
 def exif_orientation(block: bytes) -> int | None:
     exif = Image.Exif()
-    with suppress(*_DAMAGE):
+    with suppress(*DAMAGE):
         exif.load(block)
         return exif.get(ORIENTATION_TAG)
     return None
@@ -88,7 +88,7 @@ def _open(stream: BinaryIO) -> ImageFile.ImageFile:
         factory, accepts = Image.OPEN[name]
         stream.seek(0)
         if accepts is None:
-            with suppress(*_DAMAGE):
+            with suppress(*DAMAGE):
                 return factory(stream, "")
         elif accepts(start) is True:
             return factory(stream, "")
@@ -132,7 +132,7 @@ def _stored(image: Image.Image) -> Stored:
         pixels[rows] = np.asarray(strip if strip.mode == mode else strip.convert(mode))
 
     orientation = None
-    with suppress(*_DAMAGE):  # Viewers show a photo whose EXIF block is damaged.
+    with suppress(*DAMAGE):  # Viewers show a photo whose EXIF block is damaged.
         orientation = image.getexif().get(ORIENTATION_TAG)
     return Stored(pixels, metadata, orientation)
 

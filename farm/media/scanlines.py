@@ -22,6 +22,11 @@ _SPLIT_FROM_BYTES = 16_000_000
 _PIECE_BYTES = 1 << 20
 
 
+def bit_depth(palette: np.ndarray) -> int:
+    """The fewest bits a pixel that a PNG with this palette can have."""
+    return next(bits for bits in (1, 2, 4, 8) if len(palette) <= 1 << bits)
+
+
 def deflated_scanlines(
     indices: np.ndarray, palette: np.ndarray, depth: int, level: int, mapper: Mapper
 ) -> bytes | bytearray:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -10,14 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from farm.errors import FarmError, InputError
+from farm.media.names import IMAGE_NAME
 from farm.media.stamp import read_stamp
 
 STANDARD_STREAM = "-"
-# The last three cannot be read, but a photo must not be passed over in silence.
-_IMAGE_NAME = re.compile(
-    r"[^.].*\.(a?png|jpe?g|jpe|jfif|gif|webp|avif|tiff?|bmp|p[pgbn]m|qoi|jp2|j2k|tga|heic|heif|jxl)",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 class Job(NamedTuple):
@@ -100,7 +95,7 @@ def _jobs_of(name: str, output: str | None, kind: str) -> Iterator[Job]:
         folders[:] = sorted(f for f in folders if f[0] != "." and (here / f).resolve() != results)
         inner = here.relative_to(name)
         for file in sorted(files):
-            if _IMAGE_NAME.fullmatch(file) and (output or not _is_default_output(here / file)):
+            if IMAGE_NAME.fullmatch(file) and (output or not _is_default_output(here / file)):
                 found = True
                 yield Job(str(here / file), target(here / file, inner))
     for error in unreadable:
