@@ -5,16 +5,17 @@ import json
 from harness import FARM, Options, run_command, table
 
 MACHINES = (
-    "--topology t800-helios",
-    "--topology t800-occam",
-    "--topology t800-helios --workers 5 --overhead 4ms",
+    "--emulate 0.03",
+    "--emulate 0.03 --topology t800-occam",
+    "--emulate 0.03 --workers 5 --overhead 4ms",
+    "--emulate 0.1 --merge weighted --messages batch",
 )
 
 
 def run(options: Options) -> None:
     rows = []
     for flags in MACHINES[:1] if options.quick else MACHINES:
-        command = [*FARM, "run", "--emulate", "0.03", "--json", *flags.split()]
+        command = [*FARM, "run", "--json", *flags.split()]
         answer = json.loads(run_command(command).output)
         modelled, emulated = answer["model"]["speedup"], answer["emulated"]["speedup"]
         rows.append(
@@ -27,4 +28,4 @@ def run(options: Options) -> None:
                 "baseline, wall s": answer["emulated"]["baseline_s"],
             }
         )
-    table("farm run --emulate 0.03", rows)
+    table("farm run, emulated", rows)
