@@ -197,7 +197,7 @@ def _report(outcomes: Iterable[Outcome], json: bool) -> tuple[int, Outcome | Non
     if done and done.content:
         sys.stdout.buffer.write(done.content)
         sys.stdout.flush()
-    elif done and not json:
+    elif done and not json and Path(done.job.target).is_file():  # A pipe may be our own stdout.
         print(_summary(done, tally))
     return min(statuses, default=0), done
 
