@@ -41,7 +41,7 @@ OPAQUE = float(
 CONES = np.array([[0.30, 0.622, 0.078], [0.23, 0.692, 0.078], [0.2434, 0.2048, 0.5518]])
 CONE_BIAS = 0.0038
 MID_GREY = 0.5787  # Half way between the cube roots of black and of white.
-_LIGHT, _RED_GREEN, _BLUE_YELLOW = 720.0, 3000.0, 360.0
+_LIGHT, _RED_GREEN, _BLUE_YELLOW = 720.0, 4000.0, 620.0
 CONE_AXES = np.array(
     [
         [_LIGHT / 2, _LIGHT / 2, 0],
@@ -102,7 +102,7 @@ def _cube_root(value: Lanes) -> Lanes:
     """Newton's steps towards value ** (-1/3), from a guess made by dividing the exponent."""
     inverse = from_float_bits(to_int(fma(to_float(float_bits(value)), -1 / 3, 0x54A21D2A)))
     third = value * (-1 / 3)
-    for _ in range(2):
+    for _ in range(3):
         inverse *= fma(third * inverse, inverse * inverse, 4 / 3)
     return value * inverse * inverse
 

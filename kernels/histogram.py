@@ -18,6 +18,7 @@ from kernels.lanes import (
     lowest_bit,
     magnitude,
     mask_bits,
+    maximum,
     minimum,
     spread,
     store,
@@ -28,7 +29,9 @@ FLAT_WEIGHT = (
     64  # The weight of a pixel in RGB, and of one in a flat area in the perceptual metric.
 )
 FEW_COLORS = 1024  # Up to so many, counting never gives up.
-_BUSY = 24.0
+# Texture hides error, so a pixel's perceptual weight falls with the contrast to its neighbours:
+# half way to the least at this sum of six differences of level.
+_BUSY_WEIGHT, _HALF_CONTRAST = 12, 11.0
 
 # Each byte of a key holds two bits of each channel: here they are, 16 bits apart.
 _CHANNEL_OF_BIT = (2, 0, 1, 3)  # Blue is coarsened first and alpha last.
@@ -72,10 +75,17 @@ def sample_pixels(
                 keys = keys | _every_fourth_bit(packed, _CHANNEL_OF_BIT[bit]) << bit
             weights = spread(FLAT_WEIGHT)
             if perceptual:
-                beside = read_pixels(pixels, rows, minimum(columns + 1, width - 1))
-                below = read_pixels(pixels, minimum(rows + 1, height - 1), columns)
-                contrast = _contrast(packed, beside) + _contrast(packed, below)
-                weights = to_int((FLAT_WEIGHT - 8) * _BUSY / (contrast + _BUSY)) + 8
+                contrast = spread(0.0)
+                for down in range(2):  # On the calmer side: the edge of a flat area is not texture.
+                    calmer = spread(np.inf)
+                    for side in range(-1, 2, 2):
+                        at_row = min(max(row + side * down, 0), height - 1)
+                        at_columns = minimum(maximum(columns + side * (1 - down), 0), width - 1)
+                        neighbours = read_pixels(pixels, spread(at_row), at_columns)
+                        calmer = minimum(calmer, _contrast(packed, neighbours))
+                    contrast += calmer
+                calm = _HALF_CONTRAST / (contrast + _HALF_CONTRAST)
+                weights = to_int(calm * (FLAT_WEIGHT - _BUSY_WEIGHT)) + _BUSY_WEIGHT
             store(block, 0, keys)
             store(block, LANES, weights * period)
             taken = min(LANES, (width - left + period - 1) // period)

@@ -297,6 +297,17 @@ def load_quads(typing: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Ask for a flat position of a contiguous array to be cached. It may lie outside."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values, _I8)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+
+    return types.none(array, types.intp), lower
+
+
+@intrinsic
 def gather(typing: Any, array: Any, positions: Any) -> Any:
     """The four bytes at each flat position of a contiguous array, as integers. Unchecked."""
 
@@ -304,6 +315,7 @@ def gather(typing: Any, array: Any, positions: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
         addresses = builder.gep(data, [values[1]], source_etype=context.get_data_type(array.dtype))
         addresses.type = ir.VectorType(data.type, LANES)  # llvmlite assumes a single address.
+        addresses = builder.bitcast(addresses, ir.VectorType(_I8.as_pointer(), LANES))
         name, layout = f"llvm.masked.gather.v{LANES}i32.v{LANES}p0", _LAYOUT[_INTS]
         every = _LAYOUT[_MASK]([1] * LANES)
         return _call(builder, name, layout, addresses, _I32(1), every, layout(None))

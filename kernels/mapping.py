@@ -16,10 +16,10 @@ from kernels.lanes import (
     total,
     where,
 )
+from kernels.memo import clear_cache, look_up, remember
 from kernels.nearest import search
 
 UNSEEN = 1  # Red without alpha: no visible pixel or entry is packed like this.
-_SCRAMBLE = 0x1E3779B1  # Odd, so a product names one colour.
 
 
 @kernel
@@ -33,24 +33,20 @@ def map_nearest(
 ) -> None:
     """Fill flat `indices`, padded to whole LANES, from H x W x 3|4 pixels.
 
-    Most pixels repeat a colour, so answers are cached. The top bits of a scrambled colour choose a
-    slot, which keeps its lowest 24 bits above the index. Misses wait until they fill the lanes.
+    Most pixels repeat a colour, so answers are cached. Misses wait until they fill the lanes.
     """
     count = pixels.shape[0] * pixels.shape[1]
     cache = np.empty(1 << slot_bits, np.int32)
-    for slot in range(0, len(cache), LANES):  # What no colour of that slot could have left there.
-        store(cache, slot, (-1 - slot - lane_numbers()) << 40 - slot_bits)
+    clear_cache(cache, slot_bits)
     run, waiting = np.empty(LANES, np.int32), np.zeros(2 * LANES, np.int32)
-    found, slots = np.empty(LANES, np.int32), np.empty(LANES, np.int32)
-    places = np.empty(2 * LANES, np.uint64)
+    found, places = np.empty(LANES, np.int32), np.empty(2 * LANES, np.uint64)
     pending, misses = 0, -1
     previous = answers = spread(0)
     for at in range(0, count, LANES):
         source = read_run(pixels, at)
         if misses or mask_bits(source == previous) != -1:
-            scrambled = source * _SCRAMBLE
-            answers, previous = gather(cache, scrambled >> 32 - slot_bits), source
-            misses = ~mask_bits((answers & -256) == scrambled << 8)
+            answers, misses = look_up(cache, slot_bits, source)
+            previous = source
             store(run, 0, source)
         store(indices, at, answers)
         left = misses
@@ -68,11 +64,11 @@ def map_nearest(
             colors = load(waiting, pending)
             x, y, z, alpha = packed_to_point(colors, perceptual, with_alpha)
             labels, _ = search(codebook, x, y, z, alpha, with_alpha)
-            store(found, 0, colors * _SCRAMBLE << 8 | labels)
-            store(slots, 0, colors * _SCRAMBLE >> 32 - slot_bits)
+            store(found, 0, labels)
             for miss in range(taken):
-                cache[np.uint32(slots[miss])] = found[miss]
-                indices[places[np.uint64(pending + miss)]] = found[miss] & 255
+                place = np.uint64(pending + miss)
+                remember(cache, slot_bits, waiting[place], found[miss])
+                indices[places[place]] = found[miss]
 
 
 @kernel

@@ -37,6 +37,11 @@ PENALTY = 1e8  # More than any distance between colours, and less than one to th
 
 
 @lane_helper
+def square(x: Lanes, y: Lanes, z: Lanes) -> Lanes:
+    return fma(x, x, fma(y, y, z * z))
+
+
+@lane_helper
 def _extent(values: Lanes) -> tuple[float, float]:
     """The middle of the values and their whole width."""
     low, high = least(values), greatest(values)
@@ -51,11 +56,28 @@ def distances_to(
     size = codebook.shape[1]
     dx, dy = load(codebook, at) - x, load(codebook, size + at) - y
     dz = load(codebook, 2 * size + at) - z
-    distance = fma(dx, dx, fma(dy, dy, dz * dz))
+    distance = square(dx, dy, dz)
     if with_alpha:
         da = load(codebook, 3 * size + at) - alpha
         distance = fma(da, da, distance)
     return distance
+
+
+@lane_helper
+def near_centre(
+    codebook: np.ndarray, x: float, y: float, z: float, alpha: float, with_alpha: bool, opaque: bool
+) -> tuple[int, float]:
+    """The centre nearest to one point and its squared distance, both good to a part in 8,000."""
+    size = codebook.shape[1]
+    keys = spread(0x7FFFFFFF)
+    for at in range(0, size, LANES):
+        distance = distances_to(codebook, at, x, y, z, alpha, with_alpha)
+        if opaque:
+            distance += load(codebook, 4 * size + at)
+        # The centre's number replaces the lowest bits, so one minimum finds both.
+        keys = minimum(keys, (float_bits(distance) & -MAX_CENTRES) | (lane_numbers() + at))
+    key = least(keys)
+    return key & (MAX_CENTRES - 1), np.int32(key).view(np.float32)
 
 
 @lane_helper
@@ -71,17 +93,9 @@ def search(
     opaque = where(alpha == OPAQUE, 1.0, 0.0)
     any_opaque = with_alpha and mask_bits(alpha == OPAQUE) != 0
 
-    # Any centre near the middle will do, so its number may replace the distance's lowest bits.
-    keys = spread(0x7FFFFFFF)
-    for at in range(0, size, LANES):
-        distance = distances_to(codebook, at, mid_x, mid_y, mid_z, mid_alpha, with_alpha)
-        if any_opaque:
-            distance += load(codebook, 4 * size + at)
-        keys = minimum(keys, (float_bits(distance) & -MAX_CENTRES) | (lane_numbers() + at))
-    key = least(keys)
-    rival = key & (MAX_CENTRES - 1)
-    # The slack covers those bits and rounding, so no centre that could win or tie is dropped.
-    bound = np.int32(key).view(np.float32) * np.float32(1.001) + np.float32(0.01)
+    rival, bound = near_centre(codebook, mid_x, mid_y, mid_z, mid_alpha, with_alpha, any_opaque)
+    # The slack covers all rounding, so no centre that could win or tie is dropped.
+    bound = bound * np.float32(1.001) + np.float32(0.01)
 
     best, labels = spread(np.inf), spread(0)
     for at in range(0, size, LANES):
@@ -96,8 +110,9 @@ def search(
         while candidates:
             centre = np.uint64(at + lowest_bit(candidates))
             candidates &= candidates - 1
-            dx, dy, dz = x - codebook[0, centre], y - codebook[1, centre], z - codebook[2, centre]
-            distance = fma(dx, dx, fma(dy, dy, dz * dz))
+            distance = square(
+                x - codebook[0, centre], y - codebook[1, centre], z - codebook[2, centre]
+            )
             if with_alpha:
                 da = alpha - codebook[3, centre]
                 distance = fma(opaque, codebook[4, centre], fma(da, da, distance))
@@ -126,8 +141,10 @@ def label_points(
         nearest, distance = search(codebook, x, y, z, alpha, with_alpha)
         store(labels, at, nearest)
         store(distances, at, distance)
-    for point in range(size):
-        centre, weight = labels[point], np.float64(planes[4, point])
+    for turn in range(size):
+        # Neighbours share a centre, and would each wait for the last one's sums.
+        point = np.uint64((turn & 3) * (size >> 2) + (turn >> 2))
+        centre, weight = np.uint32(labels[point]), np.float64(planes[4, point])
         for axis in range(4):
             totals[centre, axis] += weight * planes[axis, point]
         totals[centre, 4] += weight

@@ -12,8 +12,6 @@ from farm.methods.tiles import tile_rows
 from farm.pools import Pool
 from kernels.color import RGB_UNIT
 
-__all__ = ["palette_from_summary", "quantize_fast"]
-
 # A graphic is not dithered when so small a share of its pixels miss, by so small a squared error.
 _FEW_MISSES, _SMALL_ERROR = 0.25, 16
 

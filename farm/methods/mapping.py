@@ -1,20 +1,28 @@
 """An image and a palette to indices, tile by tile."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from farm.methods.clusters import make_codebook
+from farm.methods.options import DEFAULT_DITHER, MAX_COLORS
 from farm.methods.result import Quantized
 from farm.methods.space import to_points, with_alpha
 from farm.methods.tiles import alpha_range, kernel_pixels, map_tiles, tile_rows
 from farm.pools import Pool
-from kernels.dither import map_dithered
+from kernels.dither import ENTRY_SLOT_BITS, map_dithered
 from kernels.lanes import LANES
 from kernels.mapping import UNSEEN, map_nearest, measure
 
-_TILE_PIXELS = 1 << 20
-_LEAD_IN = 8  # Rows dithered again above a tile, so that no seam shows where its errors start.
+_TILE_PIXELS, _LEAST_ROWS = 1 << 20, 192
+_LEAD_IN = 16  # Rows dithered again above a tile, so that no seam shows where its errors start.
+# A palette's spacing is the median distance from an entry to the next. A diffused error is limited
+# to a few spacings. With 256 colours a pixel repeats its neighbour's entry at a cost of up to this
+# share of the squared spacing, which makes a PNG 5% smaller; with few colours the runs would show.
+_LIMIT_SPACINGS, _SLACK = 2.0, 0.3
+# Dither looks entries up on a grid of this side. A finer one looks no better and misses the cache.
+_CELL_SPACINGS, _MAX_CELL = 0.33, 12.0
 
 
 def map_image(
@@ -37,16 +45,17 @@ def map_and_tally(
 ) -> tuple[Quantized, np.ndarray]:
     """As `map_image`, and which entries were used."""
     entries = np.ascontiguousarray(with_alpha(palette))
+    packed = np.where(entries[:, 3] > 0, entries.view(np.int32).ravel(), 0)
     points = to_points(entries, metric)
     mapper = _TileMapper(
-        packed=np.where(entries[:, 3] > 0, entries.view(np.int32).ravel(), 0),
+        packed=packed,
         codebook=make_codebook(points),
         perceptual=metric == "perceptual",
         translucent=bool(entries[:, 3].min() < 255),
-        diffusion=_diffusion(points, dither) if dither else None,
+        diffusion=_diffusion(packed, points, float(dither)) if dither else None,
     )
     lead_in = _LEAD_IN if dither else 0
-    cuts = tile_rows(pixels, _TILE_PIXELS, LANES, lead_in)
+    cuts = tile_rows(pixels, max(_TILE_PIXELS, _LEAST_ROWS * pixels.shape[1]), LANES, lead_in)
     tiles = [(pixels[max(rows.start - lead_in, 0) : rows.stop], rows) for rows in cuts]
     indices, error, used = np.empty(pixels.shape[:2], np.uint8), 0.0, np.zeros(len(palette), bool)
     for rows, mapped in zip(cuts, map_tiles(mapper.map, tiles, pool), strict=True):
@@ -56,18 +65,40 @@ def map_and_tally(
     return Quantized(indices, palette, error / indices.size), used
 
 
-def _diffusion(points: np.ndarray, dither: float) -> np.ndarray:
-    return np.array([dither] * 8 + [300] * 4 + [1, 10, 0, 0, 0, 0], np.float32)
+class _Diffusion(NamedTuple):
+    """The settings of `map_dithered`."""
+
+    strength: float
+    cell: float
+    limits: np.ndarray
+    slack: float
+    palette: np.ndarray
+    entries: np.ndarray
+    scramble: int
+
+
+def _diffusion(packed: np.ndarray, points: np.ndarray, dither: float) -> _Diffusion:
+    apart = sum((axis[:, None] - axis) ** 2 for axis in points.T)
+    apart[apart == 0] = np.inf
+    spacing = float(np.sort(apart.min(axis=1))[len(points) // 2]) if np.isfinite(apart).any() else 0
+    # The limit must let errors cross the widest gap of a palette that is not evenly spread.
+    gaps = np.diff(np.sort(points, axis=0), axis=0).max(axis=0, initial=0)
+    limits = np.maximum(gaps, _LIMIT_SPACINGS * spacing**0.5).astype(np.float32)
+    fullness = len(points) / MAX_COLORS
+    slack = _SLACK * spacing * fullness * min(dither / DEFAULT_DITHER, 1)
+    cell = min(_CELL_SPACINGS * spacing**0.5 * fullness**0.25, _MAX_CELL)
+    return _Diffusion(dither, cell, limits, slack, packed, *_entry_table(packed))
 
 
 def _entry_table(packed: np.ndarray) -> tuple[np.ndarray, int]:
-    """A hash table of the entries' colours, and a multiplier under which no two share a slot."""
-    table, scramble = np.zeros(1 << 15, np.int32), 1
+    """A hash table from colours to entries, and a multiplier under which no two share a slot."""
+    colors, firsts = np.unique(packed, return_index=True)
+    table, scramble = np.zeros((1 << ENTRY_SLOT_BITS) + 3, np.uint8), 1  # It is read 4 bytes wide.
     while True:
         scramble = scramble * 0x1E3779B1 % 2**32
-        slots = packed.view(np.uint32) * np.uint32(scramble) >> 17
-        table[slots] = packed
-        if (table[slots] == packed).all():
+        slots = colors.view(np.uint32) * np.uint32(scramble) >> 32 - ENTRY_SLOT_BITS
+        table[slots] = firsts
+        if (table[slots] == firsts).all():
             return table, scramble
 
 
@@ -77,7 +108,7 @@ class _TileMapper:
     codebook: np.ndarray
     perceptual: bool
     translucent: bool
-    diffusion: np.ndarray | None
+    diffusion: _Diffusion | None
 
     def map(self, tile: tuple[np.ndarray, slice]) -> tuple[np.ndarray, float, np.ndarray]:
         """A tile's indices, summed error and used entries. Its pixels begin with any lead-in."""
@@ -86,12 +117,12 @@ class _TileMapper:
         padded = np.empty(count + -count % LANES, np.uint8)
         indices = padded[:count].reshape(rows, -1)
         translucent = self.translucent or alpha_range(pixels)[0] < 255
-        job = pixels, self.codebook, self.perceptual, translucent
+        slot_bits = min(max(count.bit_length() - 2, 10), 17)  # The cache stays within 512 kB.
+        job = pixels, self.codebook, self.perceptual, translucent, slot_bits
         if self.diffusion is None:
-            slot_bits = min(max(count.bit_length() - 2, 10), 17)  # The cache stays within 512 kB.
-            map_nearest(*job, slot_bits, padded)
+            map_nearest(*job, padded)
         else:
-            map_dithered(*job, self.diffusion, *_entry_table(self.packed), indices)
+            map_dithered(*job, *self.diffusion, indices)
         seen = np.full(len(self.packed), UNSEEN, np.int32)
         error = measure(pixels[-rows:], padded, self.packed, translucent, seen)
         return indices, error, seen != UNSEEN

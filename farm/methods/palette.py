@@ -5,7 +5,6 @@ lets them settle, and merges the pairs that matter least, which moves centres be
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,18 +19,17 @@ from farm.methods.clusters import (
     split_boxes,
 )
 from farm.methods.options import DEFAULT_EFFORT
+from farm.methods.patches import find_patches
 from farm.methods.space import to_colors, to_points, with_alpha
 from farm.methods.summary import Summary
-from kernels.color import OPAQUE, RGB_UNIT
+from kernels.color import OPAQUE
 from kernels.histogram import FLAT_WEIGHT
 
 _GOLDEN = 0.618034  # Its multiples spread the rounds' choices evenly, with no random numbers.
 _ALPHA_GAP = 1000.0  # Put between opaque cells and the others, so that no centre takes both.
 
-# A patch has at least so many pixels in one cell, and lies far from the palette: by so many levels,
-# and by so many times the typical error.
-_PATCH_WEIGHT, _PATCH_LEVELS, _PATCH_ERRORS = 9 * FLAT_WEIGHT, 40, 5
-_ENTRIES_PER_PATCH = 8
+_FLAT_AREA = 64 * FLAT_WEIGHT
+_DAMPING = 0.22
 _RANK = np.array([3, 6, 1, 10 * 256])
 
 
@@ -39,9 +37,15 @@ class _Fit(NamedTuple):
     """Centres after some Lloyd steps, and what the last step found."""
 
     centres: np.ndarray
-    distances: np.ndarray  # of each cell
+    labels: np.ndarray  # of each cell
+    distances: np.ndarray
     weights: np.ndarray  # of each centre
     error: float
+
+    @property
+    def typical(self) -> float:
+        """The mean squared distance."""
+        return self.error / self.weights.sum()
 
 
 def palette_from_summary(
@@ -58,21 +62,36 @@ def palette_from_summary(
     """
     if summary.fits(colors):
         return arranged(summary.colors.astype(np.uint8), summary.has_clear)
-    cells = summary.colors
-    place = partial(_place, metric=metric, lift=cells[:, 3].min() < 255)
-    cloud = Cloud(place(cells), summary.weights)
+    cells, areas = summary.colors, summary.weights
+    lift = cells[:, 3].min() < 255
+    cloud = Cloud(_place(cells, metric, lift), areas)
     if start is not None:
         palette = with_alpha(start).copy()
         shown = palette[:, 3] > 0
-        centres = _settle(cloud, place(palette[shown]), effort).centres
+        centres = _settle(cloud, _place(palette[shown], metric, lift), effort).centres
         palette[shown] = to_colors(centres, metric)
         return palette[:, : start.shape[1]]
 
     count = colors - summary.has_clear
-    fit = _settle(cloud, _thin(cloud, _first_centres(cloud, count), count), effort)
-    if rounds := min(3 * effort**3 // count, 3 * effort):
-        fit = _settle(cloud, _search(cloud, fit, count, rounds), effort)
-    centres = _with_patches(cloud, fit, count)
+    if metric == "perceptual":
+        # Large areas count less than their size, the more so the more colours there are to share.
+        cloud = Cloud(cloud.points, areas ** (1 - _DAMPING * math.sqrt(count / 256)))
+    fit = _settle(cloud, _first_centres(cloud, count), 2)
+    if metric == "perceptual":
+        # The eye finds the worst places, so large errors count more than their square.
+        stress = np.sqrt(1 + fit.distances / np.float32(fit.typical or 1))
+        cloud = Cloud(cloud.points, cloud.weights * stress)
+    fit = _refine(cloud, fit, count, effort)
+    in_rgb = to_points(cells, "rgb") if metric == "perceptual" or lift else cloud.points
+    patches = find_patches(in_rgb, areas, fit.labels, to_colors(fit.centres, metric))
+    reserved = [np.average(cloud.points[patch], 0, areas[patch]) for patch in patches]
+    if patches:
+        others = ~np.any(patches, axis=0)
+        cloud, areas = Cloud(cloud.points, cloud.weights * others), areas * others
+        fit = _refine(cloud, _settle(cloud, fit.centres, 1), count - len(patches), effort)
+    if metric == "perceptual":
+        _snap_to_flat_areas(cloud, areas, fit)
+    centres = np.vstack([fit.centres, *reserved])
     if summary.greatest_alpha == 255:
         centres[centres[:, 3].argmax(), 3] = OPAQUE
     return arranged(_distinct_colors(cloud, centres, count, metric), summary.has_clear)
@@ -99,44 +118,38 @@ def _first_centres(cloud: Cloud, count: int) -> np.ndarray:
 
 def _settle(cloud: Cloud, centres: np.ndarray, steps: int) -> _Fit:
     for left in reversed(range(steps)):
-        _, distances, totals = cloud.assign(centres)
+        labels, distances, totals = cloud.assign(centres)
         centres = finalise(totals, centres, RELAXATION if left else 1.0)
-    return _Fit(centres, distances, totals[:, WEIGHT], totals[:, ERROR].sum())
+    return _Fit(centres, labels, distances, totals[:, WEIGHT], totals[:, ERROR].sum())
 
 
-def _thin(cloud: Cloud, centres: np.ndarray, count: int) -> np.ndarray:
-    """Let too many centres settle, and merge them down to `count`."""
-    fit = _settle(cloud, centres, 2)
-    return merge_clusters(fit.centres, fit.weights, count)
+def _refine(cloud: Cloud, fit: _Fit, count: int, effort: int) -> _Fit:
+    """Merge too many centres down to `count`. Few are cheap to search on, and gain most by it."""
+    fit = _settle(cloud, merge_clusters(fit.centres, fit.weights, count), effort)
+    rounds = min(3 * effort**3 // count, 3 * effort)
+    return _settle(cloud, _search(cloud, fit, count, rounds), effort) if rounds else fit
 
 
 def _search(cloud: Cloud, fit: _Fit, count: int, rounds: int) -> np.ndarray:
-    """The best centres of several rounds, each of which adds fewer where the error is, and thins."""
+    """The best centres of several rounds, each of which adds fewer where the error is, and merges."""
     best = fit
     for number in range(rounds):
         extra = math.ceil(count * (1 - number / rounds) / 2)
         errors = np.cumsum(fit.distances * cloud.weights, dtype=np.float64)
         shares = (np.arange(extra) + (number + 1) * _GOLDEN % 1) / extra
         added = cloud.points[errors.searchsorted(shares * errors[-1])]
-        fit = _settle(cloud, _thin(cloud, np.vstack([fit.centres, added]), count), 3)
+        fit = _settle(cloud, np.vstack([fit.centres, added]), 2)
+        fit = _settle(cloud, merge_clusters(fit.centres, fit.weights, count), 3)
         best = fit if fit.error < best.error else best
     return best.centres
 
 
-def _with_patches(cloud: Cloud, fit: _Fit, count: int) -> np.ndarray:
-    """Give their own centres to distinct patches, though least squares finds them too small."""
-    typical = fit.error / fit.weights.sum()
-    far = max((_PATCH_LEVELS * RGB_UNIT) ** 2, _PATCH_ERRORS**2 * typical)
-    cells = np.flatnonzero((fit.distances > far) & (cloud.weights >= _PATCH_WEIGHT))
-    points, errors = cloud.points[cells], fit.distances[cells] * cloud.weights[cells]
-    patches: list[np.ndarray] = []
-    while errors.any() and len(patches) < count // _ENTRIES_PER_PATCH:
-        patches.append(points[errors.argmax()])
-        errors[((points - patches[-1]) ** 2).sum(axis=1) <= far] = 0
-    if not patches:
-        return fit.centres
-    others = merge_clusters(fit.centres, fit.weights, count - len(patches))
-    return np.vstack([_settle(cloud, others, 3).centres, patches])
+def _snap_to_flat_areas(cloud: Cloud, areas: np.ndarray, fit: _Fit) -> None:
+    """Move a centre onto a cell that has most of its pixels: an exact colour needs no dither."""
+    totals = np.bincount(fit.labels, areas)
+    cells = np.flatnonzero(areas >= _FLAT_AREA)
+    cells = cells[2 * areas[cells] > totals[fit.labels[cells]]]
+    fit.centres[fit.labels[cells]] = cloud.points[cells]
 
 
 def _distinct_colors(cloud: Cloud, centres: np.ndarray, count: int, metric: str) -> np.ndarray:
