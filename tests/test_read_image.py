@@ -31,9 +31,9 @@ def test_lossy_formats(kind):
 def test_orientation(kind, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    content = file_bytes(photo(), kind, exif=exif)
+    content = file_bytes(photo(0, 300, 64), kind, exif=exif)
     expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(content))))
-    assert expected.shape[0] == (64 if 5 <= orientation <= 8 else 48)
+    assert expected.shape[0] == (64 if 5 <= orientation <= 8 else 300)
     for source in (content, Image.open(io.BytesIO(content))):
         np.testing.assert_array_equal(read_image(source).pixels, expected)
 

@@ -13,12 +13,14 @@ import numpy as np
 from farm.errors import InputError
 from farm.media.chunks import PNG_SIGNATURE
 from farm.media.profile import Metadata, convert_to_srgb
-from farm.media.stored import MAX_PIXELS, Stored, check_size, strips
+from farm.media.stored import MAX_PIXELS, Stored, check_size
 
 if TYPE_CHECKING:
     from PIL import Image
 
 __all__ = ["MAX_PIXELS", "Picture", "check_size", "open_input", "read_image"]
+
+_TURN_ROWS = 256  # So that both the reads and the writes of a quarter turn stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,8 @@ def _upright(pixels: np.ndarray, metadata: Metadata, orientation: int | None) ->
         stored = stored[:, ::-1]
     sideways = orientation in (5, 6, 7, 8)
     shown = np.empty(stored.shape[::-1] if sideways else stored.shape, stored.dtype)
-    for rows in strips(*stored.shape):
+    for top in range(0, len(stored), _TURN_ROWS):
+        rows = slice(top, top + _TURN_ROWS)
         (shown.T if sideways else shown)[rows] = stored[rows]
     pixels = shown.view(np.uint8).reshape(*shown.shape, channels)
     return Picture(pixels, metadata.sideways() if sideways else metadata)

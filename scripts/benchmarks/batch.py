@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import FARM, Options, best_times, run_command, table
+from harness import FARM, Options, Usage, best_times, run_command, table
 from PIL import Image
 
 import farm
@@ -96,7 +96,7 @@ def linked_folder(folder: Path, files: list[Path], count: int) -> Path:
 
 
 def scaling(options: Options, photos: list[Path]) -> None:
-    """Start-up is the time of the same command on one photo a worker, whose work is left out."""
+    """Start-up is the same command on a photo a worker; the rate is of the other photos."""
     count = 96 if options.quick else 400
     folder = linked_folder(options.scratch / "photos", photos, count)
     out = options.scratch / "out"
@@ -129,15 +129,17 @@ def scaling(options: Options, photos: list[Path]) -> None:
     shutil.rmtree(out)
 
 
+def fastest(command: list[object]) -> Usage:
+    return min((run_command(command) for _ in range(3)), key=lambda usage: usage.seconds)
+
+
 def big_images(options: Options) -> None:
     largest = max((options.data / "large").glob("*.jpg"), key=lambda path: path.stat().st_size)
     photo = read_image(largest).pixels
     out = options.scratch / "big-out.png"
     small = options.scratch / "tiny.png"
     Image.fromarray(photo[:64, :64]).save(small)
-    start = min(
-        (run_command(quantize(small, "-o", out)) for _ in range(3)), key=lambda u: u.seconds
-    )
+    start = fastest(quantize(small, "-o", out))
     rows = []
     for copies in [(1, 1)] if options.quick else [(1, 1), (5, 2)]:
         image = Image.fromarray(np.tile(photo, (*copies, 1)))
@@ -153,7 +155,7 @@ def big_images(options: Options) -> None:
                 image.putalpha(Image.linear_gradient("L").resize(image.size))
             source = options.scratch / f"big.{suffix}"
             image.save(source, **how)
-            usage = run_command(quantize(source, "-o", out))
+            usage = fastest(quantize(source, "-o", out))
             rows.append(
                 {
                     "input": kind,
