@@ -5,6 +5,7 @@ Every rank of `mpirun scripts/farm` may get here at once, so one installs and th
 
 import fcntl
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
+MPICH_LINK = VENV / "lib" / "libmpi.so.12"
 
 # A launcher's variables would make the probe join, or refuse to start inside, the caller's job.
 JOB_VARIABLES = ("OMPI_", "OPAL_", "ORTE_", "PRTE_", "PMI_", "PMIX_", "HYDRA_", "SLURM_")
@@ -33,6 +35,14 @@ def mpi_works() -> bool:
     return probe.returncode == 0
 
 
+def link_debians_mpich() -> None:
+    """mpi4py needs MPICH under the name libmpi.so.12, which Debian and Ubuntu do not give it."""
+    launcher = Path(shutil.which("mpiexec") or "").resolve()
+    found = next(Path("/usr/lib").glob("*/libmpich.so.12"), None)
+    if found and launcher.name == "mpiexec.hydra" and not os.path.lexists(MPICH_LINK):
+        MPICH_LINK.symlink_to(found)
+
+
 def install(extras: str) -> None:
     command = [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[{extras}]"]
     subprocess.run(command, check=True)
@@ -47,7 +57,10 @@ def prepare(extra: str) -> None:
     if not (VENV / "bin" / "pip").exists() or not PYTHON.exists():
         subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
     install(extra)
+    link_debians_mpich()
     if not mpi_works():
+        if MPICH_LINK.is_symlink():  # or pip would write through it, into the system's
+            MPICH_LINK.unlink()
         print("farm: no working MPI was found, so installing the mpich wheel", flush=True)
         install("mpich")
     stamp.write_bytes(wanted)

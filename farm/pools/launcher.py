@@ -5,10 +5,8 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
@@ -58,13 +56,11 @@ def load_mpi() -> ModuleType:
     import mpi4py
 
     mpi4py.rc.initialize = False
-    with suppress(ImportError, RuntimeError):
-        return import_module("mpi4py.MPI")
-    # mpi4py looks for libmpi, which is not what Debian calls its MPICH.
-    if "MPI4PY_LIBMPI" not in os.environ:
-        os.environ["MPI4PY_LIBMPI"] = "libmpich.so.12"
-        return load_mpi()
-    raise missing_extra("this needs an MPI library, and none could be loaded", "mpich")
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise missing_extra("this needs MPI, and no library could be loaded", "mpich") from error
+    return MPI
 
 
 @cache
