@@ -11,6 +11,7 @@ _HOMES = {
     "quantize_frames": "farm.methods.frames",
     "simulate": "farm.methods.study",
     "sweep": "farm.methods.study",
+    "SomSettings": "farm.methods.settings",
     "LocalPool": "farm.pools",
     **dict.fromkeys(("Topology", "load_topology"), "farm.model.topology"),
     **dict.fromkeys(

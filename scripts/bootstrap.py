@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
-MPICH_LINK = VENV / "lib" / "libmpi.so.12"
+MPICH_LINK = VENV / "mpich" / "libmpi.so.12"  # environment.sh puts its folder on the library path
 
 # A launcher's variables would make the probe join, or refuse to start inside, the caller's job.
 JOB_VARIABLES = ("OMPI_", "OPAL_", "ORTE_", "PRTE_", "PMI_", "PMIX_", "HYDRA_", "SLURM_")
@@ -40,6 +40,7 @@ def link_debians_mpich() -> None:
     launcher = Path(shutil.which("mpiexec") or "").resolve()
     found = next(Path("/usr/lib").glob("*/libmpich.so.12"), None)
     if found and launcher.name == "mpiexec.hydra" and not os.path.lexists(MPICH_LINK):
+        MPICH_LINK.parent.mkdir(exist_ok=True)
         MPICH_LINK.symlink_to(found)
 
 
@@ -59,8 +60,7 @@ def prepare(extra: str) -> None:
     install(extra)
     link_debians_mpich()
     if not mpi_works():
-        if MPICH_LINK.is_symlink():  # or pip would write through it, into the system's
-            MPICH_LINK.unlink()
+        MPICH_LINK.unlink(missing_ok=True)
         print("farm: no working MPI was found, so installing the mpich wheel", flush=True)
         install("mpich")
     stamp.write_bytes(wanted)

@@ -1,5 +1,8 @@
 # Sourced by the wrappers, which set $root. `prepare EXTRA` makes .venv and installs on first use.
 
+# Where bootstrap.py may link Debian's MPICH under the name that mpi4py needs.
+export LD_LIBRARY_PATH="$root/.venv/mpich${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+
 prepare() {
     stamp="$root/.venv/ready-$1"
     { echo "$root"; cat "$root/pyproject.toml"; } | cmp -s - "$stamp" && return
