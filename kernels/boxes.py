@@ -1,12 +1,12 @@
-"""Minimum-variance splitting: cut the box whose best cut removes the most error, again and again."""
+"""Minimum-variance splitting: cut the box that gains most. And its reverse, merging."""
+
+from typing import Any
 
 import numpy as np
 
 from kernels.jit import kernel
 from kernels.lanes import LANES, lane_helper, lane_numbers, least, load, minimum, spread, where
 from kernels.nearest import distances_to
-
-_BINS = 32  # The places along an axis at which a cut is tried.
 
 
 @lane_helper
@@ -33,19 +33,19 @@ def _plan_cut(points: np.ndarray, start: int, stop: int, bins: np.ndarray, box: 
     if widest == 0:
         return
 
-    low, scale = box[axis] - 3 * np.sqrt(widest), _BINS / (6 * np.sqrt(widest))
-    for slot in range(_BINS):
+    low, scale = box[axis] - 3 * np.sqrt(widest), len(bins) / (6 * np.sqrt(widest))
+    for slot in range(len(bins)):
         for column in range(5):
             bins[slot, column] = 0.0
     for at in range(start, stop):
         point = np.uint64(at)
-        slot = np.uint64(min(max((points[point, axis] - low) * scale, 0.0), _BINS - 1.0))
+        place = np.uint64(min(max((points[point, axis] - low) * scale, 0.0), len(bins) - 1.0))
         w = np.float64(points[point, 4])
         for column in range(4):
-            bins[slot, column] += w * (points[point, column] - box[column])
-        bins[slot, 4] += w
+            bins[place, column] += w * (points[point, column] - box[column])
+        bins[place, 4] += w
     left = x = y = z = a = 0.0
-    for cut in range(_BINS - 1):
+    for cut in range(len(bins) - 1):
         x, y, z, a = x + bins[cut, 0], y + bins[cut, 1], z + bins[cut, 2], a + bins[cut, 3]
         left += bins[cut, 4]
         if 0 < left < weight * (1 - 1e-12):
@@ -55,7 +55,7 @@ def _plan_cut(points: np.ndarray, start: int, stop: int, bins: np.ndarray, box: 
 
 
 @lane_helper
-def _partition(points: np.ndarray, start: int, stop: int, axis: int, position: float) -> int:
+def _partition(points: np.ndarray, start: int, stop: int, axis: int, position: float) -> Any:
     """Move the points below the position to the front, without a branch; return where they end."""
     middle = np.uint64(start)
     for at in range(start, stop):
@@ -70,13 +70,13 @@ def _partition(points: np.ndarray, start: int, stop: int, axis: int, position: f
 
 
 @kernel
-def split(points: np.ndarray, boxes: np.ndarray) -> tuple[int, int]:
+def split(points: np.ndarray, boxes: np.ndarray, bins: np.ndarray) -> tuple[int, int]:
     """Split N x 5 points (four coordinates and a positive weight), reordering them.
 
     The first four columns of K x 7 `boxes` get the means. Returns the number of boxes, less than K
-    if the points run out, and the summed sizes of all boxes that were examined.
+    if the points run out, and the summed sizes of all boxes that were examined. `bins` is
+    scratch space, five wide, and cuts are tried between its rows.
     """
-    bins = np.empty((_BINS, 5))
     spans = np.empty((len(boxes), 2), np.int64)
     spans[0, 0], spans[0, 1] = 0, len(points)
     count, visits, chosen = 1, 0, 0

@@ -108,12 +108,12 @@ def count_cells(samples: np.ndarray, dropped_bits: int) -> int:
 
 @kernel
 def sum_cells(samples: np.ndarray, dropped_bits: int, keys: np.ndarray, sums: np.ndarray) -> None:
-    """Give each cell of sorted samples a key, and running totals of weighted RGBA and of weight.
+    """Give each cell of sorted samples a key, and the sums of weighted RGBA and of weight.
 
-    Totals that run on through all cells need no branch where one ends.
+    Totals that run on through all cells need no branch where one ends; differences come last.
     """
     size = np.uint64(1) << np.uint64(32 + dropped_bits)
-    red = green = blue = alpha = weights = 0
+    red = green = blue = alpha = weights = np.int64(0)
     cell, previous = np.uint64(0), samples[0]
     for sample in samples:
         cell += np.uint64(sample ^ previous >= size)
@@ -130,6 +130,10 @@ def sum_cells(samples: np.ndarray, dropped_bits: int, keys: np.ndarray, sums: np
         keys[cell] = key >> dropped_bits << dropped_bits
         sums[0, cell], sums[1, cell], sums[2, cell] = red, green, blue
         sums[3, cell], sums[4, cell] = alpha, weights
+    for row in range(5):
+        before = 0
+        for at in range(len(keys)):
+            before, sums[row, at] = sums[row, at], sums[row, at] - before
 
 
 @lane_helper

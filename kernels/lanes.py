@@ -10,13 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from kernels.jit import Function, helper
 
 LANES = 64
+intrinsic: Any = extending.intrinsic  # Its stubs would have callers pass the typing context.
 
 Lanes = Any  # How kernels annotate these values, which exist only in compiled code.
 

@@ -8,10 +8,11 @@ A codebook is 5 x K floats, K a multiple of LANES: the centres' four coordinates
 that opaque points pay, which keeps them from centres that are not opaque.
 """
 
+from typing import Any
+
 import numpy as np
 
 from kernels.color import OPAQUE
-from kernels.jit import kernel
 from kernels.lanes import (
     LANES,
     Lanes,
@@ -27,7 +28,6 @@ from kernels.lanes import (
     mask_bits,
     minimum,
     spread,
-    store,
     where,
 )
 
@@ -42,7 +42,7 @@ def square(x: Lanes, y: Lanes, z: Lanes) -> Lanes:
 
 
 @lane_helper
-def _extent(values: Lanes) -> tuple[float, float]:
+def _extent(values: Lanes) -> tuple[Any, Any]:
     """The middle of the values and their whole width."""
     low, high = least(values), greatest(values)
     return (low + high) * np.float32(0.5), high - low
@@ -66,7 +66,7 @@ def distances_to(
 @lane_helper
 def near_centre(
     codebook: np.ndarray, x: float, y: float, z: float, alpha: float, with_alpha: bool, opaque: bool
-) -> tuple[int, float]:
+) -> tuple[int, Any]:
     """The centre nearest to one point and its squared distance, both good to a part in 8,000."""
     size = codebook.shape[1]
     keys = spread(0x7FFFFFFF)
@@ -119,33 +119,3 @@ def search(
             labels = where(distance < best, centre, labels)
             best = minimum(distance, best)
     return labels, best
-
-
-@kernel
-def label_points(
-    planes: np.ndarray,
-    codebook: np.ndarray,
-    with_alpha: bool,
-    labels: np.ndarray,
-    distances: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    """Label the points of 5 x N planes (four coordinates and a weight, N a multiple of LANES).
-
-    Each centre's row of `totals` gains its points' weighted coordinates, weights and errors.
-    """
-    size = planes.shape[1]
-    for at in range(0, size, LANES):
-        x, y = load(planes, at), load(planes, size + at)
-        z, alpha = load(planes, 2 * size + at), load(planes, 3 * size + at)
-        nearest, distance = search(codebook, x, y, z, alpha, with_alpha)
-        store(labels, at, nearest)
-        store(distances, at, distance)
-    for turn in range(size):
-        # Neighbours share a centre, and would each wait for the last one's sums.
-        point = np.uint64((turn & 3) * (size >> 2) + (turn >> 2))
-        centre, weight = np.uint32(labels[point]), np.float64(planes[4, point])
-        for axis in range(4):
-            totals[centre, axis] += weight * planes[axis, point]
-        totals[centre, 4] += weight
-        totals[centre, 5] += weight * distances[point]

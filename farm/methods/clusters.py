@@ -5,16 +5,34 @@ Searches are exact in any order, and fastest when neighbouring points are near e
 coordinate is alpha, as `space.to_points` gives it: opaque points then take only opaque centres.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from farm.methods.space import padded_planes, with_alpha
 from kernels.boxes import merge_pairs, split
 from kernels.color import OPAQUE
 from kernels.lanes import LANES
-from kernels.nearest import FAR, MAX_CENTRES, PENALTY, label_points
+from kernels.lloyd import ERROR, WEIGHT, lloyd_steps
+from kernels.lloyd import RELAXATION as RELAXATION
+from kernels.nearest import FAR, MAX_CENTRES, PENALTY
 
-RELAXATION = 1.8  # Steps of this length reach an optimum in about half as many.
-WEIGHT, ERROR = 4, 5  # The columns of totals that follow the four weighted coordinates.
+
+class Fit(NamedTuple):
+    """Centres after some Lloyd steps, and what the last step found before it moved them."""
+
+    centres: np.ndarray
+    labels: np.ndarray
+    distances: np.ndarray
+    totals: np.ndarray
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.totals[:, WEIGHT]
+
+    @property
+    def error(self) -> float:
+        return float(self.totals[:, ERROR].sum())
 
 
 def make_codebook(centres: np.ndarray) -> np.ndarray:
@@ -44,21 +62,33 @@ class Cloud:
 
     def assign(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each point's nearest centre and squared distance, and the centres' K x 6 totals."""
+        return self.settle(centres, 1)[1:]
+
+    def settle(self, centres: np.ndarray, steps: int) -> Fit:
+        """Take one or more Lloyd steps, all but the last over-relaxed."""
         labels = np.empty(self._planes.shape[1], np.int32)
         distances = np.empty(len(labels), np.float32)
-        totals = np.zeros((len(centres), 6))
+        totals = np.empty((len(centres), 6))
         codebook = make_codebook(centres)
         translucent = self._translucent or bool((codebook[3, : len(centres)] != OPAQUE).any())
-        label_points(self._planes, codebook, translucent, labels, distances, totals)
-        return labels[: self.size], distances[: self.size], totals
+        lloyd_steps(self._planes, codebook, translucent, steps, labels, distances, totals)
+        moved = codebook[:4, : len(centres)].T
+        return Fit(moved, labels[: self.size], distances[: self.size], totals)
 
 
-def split_boxes(points: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, int]:
-    """The means of up to `count` boxes of least variance, and how many points were examined."""
+def split_boxes(
+    points: np.ndarray, weights: np.ndarray, count: int, cuts: int = 31
+) -> tuple[np.ndarray, int]:
+    """The means of up to `count` boxes of least variance, and how many points were examined.
+
+    A box is cut across its widest axis, at the best of `cuts` places.
+    """
     rows = np.zeros((len(points), 5), np.float32)
     rows[:, : points.shape[1]], rows[:, WEIGHT] = points, weights
     boxes = np.empty((count, 7))
-    found, visits = split(rows if weights.all() else rows[weights > 0], boxes)
+    found, visits = split(
+        rows if weights.all() else rows[weights > 0], boxes, np.empty((cuts + 1, 5))
+    )
     return boxes[:found, : points.shape[1]], visits
 
 
@@ -67,7 +97,7 @@ def merge_clusters(centres: np.ndarray, weights: np.ndarray, count: int) -> np.n
     clusters = padded_planes(centres, weights[:, None])
     clusters[WEIGHT, len(centres) :] = 0
     merge_pairs(clusters, int(np.count_nonzero(weights)) - count)
-    return clusters[:4, clusters[WEIGHT] > 0].T.astype(np.float64)
+    return clusters[:4, clusters[WEIGHT] > 0].T
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -78,7 +78,9 @@ class _Diffusion(NamedTuple):
 
 
 def _diffusion(packed: np.ndarray, points: np.ndarray, dither: float) -> _Diffusion:
-    apart = sum((axis[:, None] - axis) ** 2 for axis in points.T)
+    apart = np.zeros((len(points), len(points)), np.float32)
+    for axis in points.T:
+        apart += np.square(axis[:, None] - axis)
     apart[apart == 0] = np.inf
     spacing = float(np.sort(apart.min(axis=1))[len(points) // 2]) if np.isfinite(apart).any() else 0
     # The limit must let errors cross the widest gap of a palette that is not evenly spread.
@@ -118,11 +120,18 @@ class _TileMapper:
         indices = padded[:count].reshape(rows, -1)
         translucent = self.translucent or alpha_range(pixels)[0] < 255
         slot_bits = min(max(count.bit_length() - 2, 10), 17)  # The cache stays within 512 kB.
-        job = pixels, self.codebook, self.perceptual, translucent, slot_bits
         if self.diffusion is None:
-            map_nearest(*job, padded)
+            map_nearest(pixels, self.codebook, self.perceptual, translucent, slot_bits, padded)
         else:
-            map_dithered(*job, *self.diffusion, indices)
+            map_dithered(
+                pixels,
+                self.codebook,
+                self.perceptual,
+                translucent,
+                slot_bits,
+                *self.diffusion,
+                indices,
+            )
         seen = np.full(len(self.packed), UNSEEN, np.int32)
         error = measure(pixels[-rows:], padded, self.packed, translucent, seen)
         return indices, error, seen != UNSEEN

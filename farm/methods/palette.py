@@ -5,21 +5,12 @@ lets them settle, and merges the pairs that matter least, which moves centres be
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from farm.methods.clusters import (
-    ERROR,
-    RELAXATION,
-    WEIGHT,
-    Cloud,
-    finalise,
-    merge_clusters,
-    split_boxes,
-)
+from farm.methods.clusters import Cloud, Fit, merge_clusters, split_boxes
 from farm.methods.options import DEFAULT_EFFORT
-from farm.methods.patches import find_patches
+from farm.methods.patches import PATCH_RADIUS, find_patches
 from farm.methods.space import to_colors, to_points, with_alpha
 from farm.methods.summary import Summary
 from kernels.color import OPAQUE
@@ -28,24 +19,10 @@ from kernels.histogram import FLAT_WEIGHT
 _GOLDEN = 0.618034  # Its multiples spread the rounds' choices evenly, with no random numbers.
 _ALPHA_GAP = 1000.0  # Put between opaque cells and the others, so that no centre takes both.
 
+_BOX_POINTS = 2000
 _FLAT_AREA = 64 * FLAT_WEIGHT
 _DAMPING = 0.22
 _RANK = np.array([3, 6, 1, 10 * 256])
-
-
-class _Fit(NamedTuple):
-    """Centres after some Lloyd steps, and what the last step found."""
-
-    centres: np.ndarray
-    labels: np.ndarray  # of each cell
-    distances: np.ndarray
-    weights: np.ndarray  # of each centre
-    error: float
-
-    @property
-    def typical(self) -> float:
-        """The mean squared distance."""
-        return self.error / self.weights.sum()
 
 
 def palette_from_summary(
@@ -68,7 +45,7 @@ def palette_from_summary(
     if start is not None:
         palette = with_alpha(start).copy()
         shown = palette[:, 3] > 0
-        centres = _settle(cloud, _place(palette[shown], metric, lift), effort).centres
+        centres = cloud.settle(_place(palette[shown], metric, lift), effort).centres
         palette[shown] = to_colors(centres, metric)
         return palette[:, : start.shape[1]]
 
@@ -76,19 +53,21 @@ def palette_from_summary(
     if metric == "perceptual":
         # Large areas count less than their size, the more so the more colours there are to share.
         cloud = Cloud(cloud.points, areas ** (1 - _DAMPING * math.sqrt(count / 256)))
-    fit = _settle(cloud, _first_centres(cloud, count), 2)
+    boxes, _ = split_boxes(*_runs(cloud, lift), max(count * 3 // 2, 64), cuts=11)
+    fit = cloud.settle(boxes, 1 + effort // 4 * (metric == "perceptual"))
     if metric == "perceptual":
         # The eye finds the worst places, so large errors count more than their square.
-        stress = np.sqrt(1 + fit.distances / np.float32(fit.typical or 1))
-        cloud = Cloud(cloud.points, cloud.weights * stress)
+        typical = np.float32(fit.error / fit.weights.sum() or 1)
+        cloud = Cloud(cloud.points, cloud.weights * np.sqrt(1 + fit.distances / typical))
     fit = _refine(cloud, fit, count, effort)
-    in_rgb = to_points(cells, "rgb") if metric == "perceptual" or lift else cloud.points
-    patches = find_patches(in_rgb, areas, fit.labels, to_colors(fit.centres, metric))
+    patches = []
+    if metric == "perceptual" or fit.distances.max() > PATCH_RADIUS**2:
+        patches = find_patches(cells, areas, fit.labels, to_colors(fit.centres, metric))
     reserved = [np.average(cloud.points[patch], 0, areas[patch]) for patch in patches]
     if patches:
         others = ~np.any(patches, axis=0)
         cloud, areas = Cloud(cloud.points, cloud.weights * others), areas * others
-        fit = _refine(cloud, _settle(cloud, fit.centres, 1), count - len(patches), effort)
+        fit = _refine(cloud, cloud.settle(fit.centres, 1), count - len(patches), effort)
     if metric == "perceptual":
         _snap_to_flat_areas(cloud, areas, fit)
     centres = np.vstack([fit.centres, *reserved])
@@ -104,47 +83,39 @@ def _place(colors: np.ndarray, metric: str, lift: bool) -> np.ndarray:
     return points
 
 
-def _first_centres(cloud: Cloud, count: int) -> np.ndarray:
-    """Too many centres, from boxes. Runs of neighbouring cells do as well as cells, and faster."""
-    run = -(-cloud.size // 3000)
-    starts = np.arange(0, cloud.size, run)
-    weights = np.add.reduceat(cloud.weights, starts)
-    # Offsets from each run's first point keep an alpha that they all share exact.
-    firsts = cloud.points.T[:, ::run]
-    offsets = cloud.points.T - firsts.repeat(run, axis=1)[:, : cloud.size]
-    points = firsts + np.add.reduceat(offsets * cloud.weights, starts, axis=1) / weights
-    return split_boxes(points.T, weights, max(count * 3 // 2, 64))[0]
+def _runs(cloud: Cloud, translucent: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Means and weights of runs of neighbouring cells: as good for boxes as cells, and fewer."""
+    run = -(-cloud.size // _BOX_POINTS)
+    sums = np.vstack([cloud.points.T[: 3 + translucent] * cloud.weights, cloud.weights])
+    runs = sums[:, ::run].copy()
+    for offset in range(1, run):
+        part = sums[:, offset::run]
+        runs[:, : part.shape[1]] += part
+    return (runs[:-1] / runs[-1]).T, runs[-1]
 
 
-def _settle(cloud: Cloud, centres: np.ndarray, steps: int) -> _Fit:
-    for left in reversed(range(steps)):
-        labels, distances, totals = cloud.assign(centres)
-        centres = finalise(totals, centres, RELAXATION if left else 1.0)
-    return _Fit(centres, labels, distances, totals[:, WEIGHT], totals[:, ERROR].sum())
-
-
-def _refine(cloud: Cloud, fit: _Fit, count: int, effort: int) -> _Fit:
+def _refine(cloud: Cloud, fit: Fit, count: int, effort: int) -> Fit:
     """Merge too many centres down to `count`. Few are cheap to search on, and gain most by it."""
-    fit = _settle(cloud, merge_clusters(fit.centres, fit.weights, count), effort)
+    fit = cloud.settle(merge_clusters(fit.centres, fit.weights, count), effort)
     rounds = min(3 * effort**3 // count, 3 * effort)
-    return _settle(cloud, _search(cloud, fit, count, rounds), effort) if rounds else fit
+    return cloud.settle(_search(cloud, fit, count, rounds), effort) if rounds else fit
 
 
-def _search(cloud: Cloud, fit: _Fit, count: int, rounds: int) -> np.ndarray:
-    """The best centres of several rounds, each of which adds fewer where the error is, and merges."""
+def _search(cloud: Cloud, fit: Fit, count: int, rounds: int) -> np.ndarray:
+    """The best centres of some rounds, each adding fewer where the error is and merging."""
     best = fit
     for number in range(rounds):
         extra = math.ceil(count * (1 - number / rounds) / 2)
         errors = np.cumsum(fit.distances * cloud.weights, dtype=np.float64)
         shares = (np.arange(extra) + (number + 1) * _GOLDEN % 1) / extra
         added = cloud.points[errors.searchsorted(shares * errors[-1])]
-        fit = _settle(cloud, np.vstack([fit.centres, added]), 2)
-        fit = _settle(cloud, merge_clusters(fit.centres, fit.weights, count), 3)
+        fit = cloud.settle(np.vstack([fit.centres, added]), 2)
+        fit = cloud.settle(merge_clusters(fit.centres, fit.weights, count), 3)
         best = fit if fit.error < best.error else best
     return best.centres
 
 
-def _snap_to_flat_areas(cloud: Cloud, areas: np.ndarray, fit: _Fit) -> None:
+def _snap_to_flat_areas(cloud: Cloud, areas: np.ndarray, fit: Fit) -> None:
     """Move a centre onto a cell that has most of its pixels: an exact colour needs no dither."""
     totals = np.bincount(fit.labels, areas)
     cells = np.flatnonzero(areas >= _FLAT_AREA)

@@ -7,10 +7,13 @@ from kernels.lanes import LANES
 
 _LEVELS = np.arange(256.0)
 _LINEAR = np.polyval([*color.LINEAR_LIGHT, 0], _LEVELS)
+_TO_ROOTS, _TO_LINEAR, _TO_LEVELS = np.linalg.inv(
+    [color.CONE_AXES, color.CONES, color.RGB_AXES]
+).round(12)
 
 
 def padded_planes(*columns: np.ndarray) -> np.ndarray:
-    """N x C arrays side by side, as C x N float32. The last row repeats until the lanes are full."""
+    """N x C arrays side by side, as C x N float32. The last point repeats to fill the lanes."""
     count = len(columns[0])
     planes = np.empty((sum(part.shape[1] for part in columns), count + -count % LANES), np.float32)
     np.concatenate([part.T for part in columns], out=planes[:, :count], casting="unsafe")
@@ -37,17 +40,16 @@ def to_colors(points: np.ndarray, metric: str) -> np.ndarray:
     opacity = np.clip(points[:, 3:].astype(np.float64) / color.OPAQUE, 0, 1)
     solid = points[:, :3] / np.maximum(opacity, 1e-6)
     if metric == "perceptual":
-        roots = _undo(color.CONE_AXES, solid) + color.MID_GREY
-        linear = _undo(color.CONES, roots * roots * roots - color.CONE_BIAS)
+        roots = _times(_TO_ROOTS, solid) + color.MID_GREY
+        linear = _times(_TO_LINEAR, roots * roots * roots - color.CONE_BIAS)
         levels = np.interp(linear, _LINEAR, _LEVELS)
     else:
-        levels = _undo(color.RGB_AXES, solid) + 127.5
+        levels = _times(_TO_LEVELS, solid) + 127.5
     colors = np.rint(np.hstack([levels, opacity * 255])).clip(0, 255).astype(np.uint8)
     colors[colors[:, 3] == 0] = 0
     return colors
 
 
-def _undo(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Multiply by a 3 x 3 matrix's inverse. BLAS would round differently from CPU to CPU."""
-    cofactors = np.cross(matrix[[1, 2, 0]], matrix[[2, 0, 1]])
-    return (rows[:, :, None] * cofactors).sum(axis=1) / (matrix[0] * cofactors[0]).sum()
+def _times(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each row multiplied by a 3 x 3 matrix. BLAS would round differently from CPU to CPU."""
+    return rows[:, :1] * matrix[:, 0] + rows[:, 1:2] * matrix[:, 1] + rows[:, 2:] * matrix[:, 2]

@@ -58,7 +58,7 @@ class Summary:
     @property
     def colors(self) -> np.ndarray:
         """Each cell's mean RGBA, N x 4."""
-        return (self.sums[:4] / self.sums[4]).T
+        return (self.sums[:4] / self.sums[4].astype(float)).T
 
 
 def summarise(
@@ -68,10 +68,10 @@ def summarise(
     pool: Pool | None = None,
 ) -> Summary:
     """Summarise H x W x 3|4 pixels. Up to 256 colours, the summary holds every one exactly."""
-    wanted = 1024 * (8 + 4 * effort * effort)
+    wanted = 1000 * (8 + 3 * effort * effort)  # The fewest samples.
     size = pixels.shape[0] * pixels.shape[1]
     lattice = next((pair for pair in _LATTICES if size >= wanted * pair[0]), _EVERY_PIXEL)
-    task = partial(_summarise_tile, lattice=lattice, metric=metric, limit=4096 * effort)
+    task = partial(_summarise_tile, lattice=lattice, metric=metric, limit=5120 * effort)
     tiles = [pixels[rows] for rows in tile_rows(pixels, _TILE_PIXELS)]
     return merge_summaries(map_tiles(task, tiles, pool))
 
@@ -86,18 +86,18 @@ def merge_summaries(summaries: Iterable[Summary]) -> Summary:
 
 def _summarise_tile(tile: np.ndarray, lattice: tuple[int, int], metric: str, limit: int) -> Summary:
     tile = kernel_pixels(tile)
-    samples = _counted_samples(tile)
+    samples, cells = _counted_samples(tile), limit
     if samples is None:
-        samples = np.sort(_sample(tile, lattice, metric))
-        if count_cells(samples, 0) <= FEW_COLORS:  # The lattice has missed most of the colours.
+        samples = _sample(tile, lattice, metric)
+        samples.sort()
+        if (seen := count_cells(samples, 0)) <= FEW_COLORS:  # The lattice missed most colours.
             samples = np.sort(_sample(tile, _EVERY_PIXEL, metric))
+        cells = min(max(seen * 3 // 4, limit // 4), limit)  # A muted image needs fewer.
     samples = samples[samples.searchsorted(np.uint64(1 << 32)) :]  # Transparent pixels have key 0.
-    dropped_bits, count = _finest_grid(samples, 0, limit)
-    keys, running = np.empty(count, np.uint32), np.empty((5, count), np.int64)
+    dropped_bits, count = _finest_grid(samples, 0, cells)
+    keys, sums = np.empty(count, np.uint32), np.empty((5, count), np.int64)
     if count:
-        sum_cells(samples, dropped_bits, keys, running)
-    sums = running.copy()
-    sums[:, 1:] -= running[:, :-1]
+        sum_cells(samples, dropped_bits, keys, sums)
     return Summary(keys, sums, dropped_bits, limit, *alpha_range(tile))
 
 
