@@ -1,9 +1,7 @@
 """What every benchmark suite shares: its options, clocks and tables."""
 
-import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,6 +15,15 @@ from rich.table import Table
 __all__ = ["FARM", "Options", "Usage", "best_times", "geometric_mean", "run_command", "table"]
 
 FARM = [sys.executable, "-m", "farm"]
+
+# A child's peak memory starts at its parent's, so a small process in between takes the measure.
+_METER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", time.perf_counter() - start, usage.ru_maxrss, file=sys.stderr)
+sys.exit(status != 0)
+"""
 
 
 @dataclass(frozen=True)
@@ -46,20 +53,12 @@ def best_times(*calls: Callable[[], object], repeats: int = 5) -> list[float]:
 
 def run_command(command: Sequence[object], cwd: Path | None = None) -> Usage:
     """Run a command that must succeed."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        # Any preexec_fn forces a real fork; after vfork the child would report our own peak.
-        process = subprocess.Popen(
-            list(map(str, command)), cwd=cwd, stdout=output, stderr=errors, preexec_fn=os.getpid
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if process.returncode:
-            raise RuntimeError(f"{command} failed:\n{errors.read()}")
-        return Usage(seconds, usage.ru_maxrss * 1024, output.read())
+    words = [sys.executable, "-Sc", _METER, *map(str, command)]
+    done = subprocess.run(words, cwd=cwd, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    seconds, peak_kib = done.stderr.split()[-2:]
+    return Usage(float(seconds), int(peak_kib) * 1024, done.stdout)
 
 
 def table(title: str, rows: Iterable[dict[str, object]]) -> None:
