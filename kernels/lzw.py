@@ -21,12 +21,15 @@ MAX_COST = (1 << 18) - 1
 TARGET_XY, TARGET_Z, HOLD_KEY, RESTART_KEY = range(4)
 
 _CODES = 1 << CODE_BITS
-_CHILDREN = 8  # Following more colours than this after one string gains under 1%.
+_CHILDREN = (
+    8  # The colours that are weighed after a string. Others are found only if they are best.
+)
+_BUCKETS, _SCRAMBLE, _NO_STRING = 2 * _CODES, 0x9E3779B1, -1
 _NO_CHILD = 1 << 13  # A coordinate far from every colour.
 _NO_HOLD = MAX_COST << CODE_BITS  # Added to a key, it makes it lose.
 _CODE, _FREE, _WIDTH, _SIZE, _BITS, _COUNT = range(6)
 
-Encoder = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Encoder = tuple[np.ndarray, ...]
 
 
 @intrinsic
@@ -85,7 +88,7 @@ def start_encoder(depth: int) -> Encoder:
         symbols[root] = root
     # The first string is the clear code. Nothing follows it, so the first pixel writes it.
     state[_CODE], state[_FREE], state[_WIDTH] = clear, clear + 1, depth + 1
-    return nodes, holds, births, symbols, state
+    return nodes, holds, births, symbols, np.full(_BUCKETS, _NO_STRING, np.int64), state
 
 
 @helper
@@ -116,7 +119,7 @@ def encode_row(
 
     `points` (K x 2) are the palette's, and hold is the index K.
     """
-    nodes, holds, births, symbols, state = encoder
+    nodes, holds, births, symbols, strings, state = encoder
     code, free, width = np.uint64(state[_CODE]), state[_FREE], state[_WIDTH]
     size, bits, count = state[_SIZE], state[_BITS], state[_COUNT]
     clear, hold = 1 << depth, len(points)
@@ -125,17 +128,23 @@ def encode_row(
             code, indices[x] = np.uint64(holds[code]), hold
             continue
         restart = plan[RESTART_KEY, x]
-        key = _best_child(nodes, code, plan[TARGET_XY, x], plan[TARGET_Z, x])
+        xy, z = plan[TARGET_XY, x], plan[TARGET_Z, x]
+        key: Any = _best_child(nodes, code, xy, z)  # type: ignore[call-arg]
         key = min(key, np.int32(plan[HOLD_KEY, x] + holds[code]))
         if key < restart:
             code = np.uint64(key & (_CODES - 1))
             indices[x] = symbols[code]
             continue
         index = np.uint64(restart & 255)
+        string = np.int64(code) << 8 | np.int64(index)
+        bucket = np.uint64(string * _SCRAMBLE >> 19 & _BUCKETS - 1)
+        if strings[bucket] >> CODE_BITS == string:  # A child that its node had no room for.
+            code, indices[x] = np.uint64(strings[bucket] & _CODES - 1), index
+            continue
         size, bits, count = _put(out, size, bits | np.int64(code) << count, count + width)
         if free < _CODES:
             _forget(nodes, holds, births, np.uint64(free))
-            symbols[np.uint64(free)] = index
+            symbols[np.uint64(free)], strings[bucket] = index, string << CODE_BITS | free
             if np.int64(index) == hold:
                 holds[code] = free
             else:  # The newest child replaces the oldest.
@@ -149,6 +158,8 @@ def encode_row(
             size, bits, count = _put(out, size, bits | clear << count, count + width)
             for root in range(clear):
                 _forget(nodes, holds, births, np.uint64(root))
+            for bucket in range(np.uint64(_BUCKETS)):
+                strings[bucket] = _NO_STRING
             free, width = clear + 2, depth + 1
         code = indices[x] = index
     state[_CODE], state[_FREE], state[_WIDTH] = code, free, width
@@ -158,7 +169,7 @@ def encode_row(
 @helper
 def finish_encoder(encoder: Encoder, depth: int, out: np.ndarray) -> int:
     """Write the last string and the end code; return the bytes in `out`."""
-    code, free, width, size, bits, count = encoder[4]
+    code, free, width, size, bits, count = encoder[-1]
     size, bits, count = _put(out, size, bits | code << count, count + width)
     width += free == 1 << width and free < _CODES
     size, bits, count = _put(out, size, bits | ((1 << depth) + 1) << count, count + width)

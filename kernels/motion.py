@@ -3,15 +3,19 @@
 Frames are rows of R, G, B bytes, H x 3W. A screen is H x W packed colours, red in the lowest byte.
 """
 
+from typing import Any
+
 import numpy as np
 
 from kernels.jit import helper, kernel
 
+Column = Any  # An np.uint64: an unsigned index spares the test for a negative one.
+
 RUN = 32  # Pixels are left alone in runs of this many, since scattered holes cost bytes.
 LIFE_UNIT = 32  # A life is counted in this many parts of a frame.
-MAX_LIFE = 5 * LIFE_UNIT
-_SURVIVAL = np.float32(1 - LIFE_UNIT / MAX_LIFE)
-_HALF_LIFE_MOTION = np.float32(3.0)  # The squared motion that a painted colour half survives.
+_SURVIVAL = np.float32(5 / 6)  # No life is longer than 6 frames.
+_HALF_LIFE = np.float32(24)  # The squared change of the source that a painted colour half survives.
+_HALF = np.float32(0.5)
 _STALE = np.float32(60.0)  # The squared error at which a pixel is as likely as not to be repainted.
 _MASKING = 0.05  # How much each level of contrast with its neighbour hides a pixel's error.
 _COARSE_CELLS = 1 << 12
@@ -19,19 +23,21 @@ SPARE_SAMPLES = _COARSE_CELLS + 4
 
 
 @helper
-def levels(row: np.ndarray, x: np.uint64) -> tuple[np.int32, np.int32, np.int32]:
+def _levels(row: np.ndarray, x: Column) -> tuple[np.int32, np.int32, np.int32]:
     at = np.uint64(3) * x
     return np.int32(row[at]), np.int32(row[at + np.uint64(1)]), np.int32(row[at + np.uint64(2)])
 
 
 @helper
-def unpack(color: np.int32) -> tuple[np.int32, np.int32, np.int32]:
-    return np.int32(color & 255), np.int32(color >> 8 & 255), np.int32(color >> 16 & 255)
+def _float_levels(row: np.ndarray, x: Column) -> tuple[np.float32, np.float32, np.float32]:
+    red, green, blue = _levels(row, x)
+    return np.float32(red), np.float32(green), np.float32(blue)
 
 
 @helper
-def _error(row: np.ndarray, x: np.uint64, color: np.int32) -> np.int32:
-    (red, green, blue), (r, g, b) = levels(row, x), unpack(color)
+def _error(row: np.ndarray, x: Column, color: np.int32) -> Any:
+    red, green, blue = _levels(row, x)
+    r, g, b = color & 255, color >> 8 & 255, color >> 16 & 255
     dr, dg, db = np.int32(red - r), np.int32(green - g), np.int32(blue - b)
     return np.int32(dr * dr + dg * dg + db * db)
 
@@ -45,19 +51,41 @@ def measure_motion(before: np.ndarray, after: np.ndarray, motion: np.ndarray) ->
         for at in range(np.uint64(len(steps))):
             steps[at] = max(old[at], new[at]) - min(old[at], new[at])
         for x in range(np.uint64(len(moved))):
-            red, green, blue = levels(steps, x)
+            red, green, blue = _levels(steps, x)
             moved[x] = max(red, green, blue)
 
 
 @kernel
-def expect_life(motion: np.ndarray, later: np.ndarray, life: np.ndarray) -> None:
-    """How long a colour painted now would stay right, from the next frame's motion and life."""
+def look_ahead(
+    frame: np.ndarray,
+    motion: np.ndarray,
+    noise: int,
+    next_aim: np.ndarray,
+    next_life: np.ndarray,
+    aim: np.ndarray,
+    life: np.ndarray,
+) -> None:
+    """Find how long a colour painted now would stay right, and the best colour for that time.
+
+    That `aim` is a mean over the frames to come, so it lacks their noise and leads their drift.
+    `motion` is that from this frame to the next, and more than `noise` of it is never averaged.
+    """
     for y in range(len(life)):
-        moved, then, now = motion[y], later[y], life[y]
+        row, moved, later, out = frame[y], motion[y], next_aim[y], aim[y]
+        then, now = next_life[y], life[y]
         for x in range(np.uint64(len(now))):
-            step = np.float32(moved[x])
-            survival = _SURVIVAL * _HALF_LIFE_MOTION / (_HALF_LIFE_MOTION + step * step)
-            now[x] = np.int32(np.float32(then[x]) * survival + np.float32(LIFE_UNIT + 0.5))
+            (red, green, blue), (r, g, b) = _float_levels(row, x), _float_levels(later, x)
+            dr, dg, db = r - red, g - green, b - blue
+            survival = _SURVIVAL * _HALF_LIFE / (_HALF_LIFE + dr * dr + dg * dg + db * db)
+            rest = np.float32(then[x]) * survival
+            whole = rest + np.float32(LIFE_UNIT)
+            now[x] = np.int32(whole + _HALF)
+            # A pixel that stands quite still has no noise, and must not hint at what comes later.
+            share = rest / whole if (moved[x] > 0) & (moved[x] <= noise) else np.float32(0)
+            at = np.uint64(3) * x
+            out[at] = np.int32(red + dr * share + _HALF)
+            out[at + np.uint64(1)] = np.int32(green + dg * share + _HALF)
+            out[at + np.uint64(2)] = np.int32(blue + db * share + _HALF)
 
 
 @kernel
@@ -106,7 +134,7 @@ def sample_stale(
                 continue
             start, size = run * RUN, min(RUN, width - run * RUN)
             for x in range(np.uint64(size)):
-                red, green, blue = levels(row, np.uint64(start) + x)
+                red, green, blue = _levels(row, np.uint64(start) + x)
                 cells[x] = (red & 240) << 4 | green & 240 | blue >> 4
             for x in range(np.uint64(size)):
                 example[cells[x]] = y * width + start + np.int64(x)
@@ -126,12 +154,12 @@ def sample_stale(
 
 @helper
 def _take(
-    row: np.ndarray, shown: np.ndarray, life: np.ndarray, x: np.uint64, area: int, out: np.ndarray
+    row: np.ndarray, shown: np.ndarray, life: np.ndarray, x: Column, area: int, out: np.ndarray
 ) -> None:
     error = np.float32(_error(row, x, shown[x]) + 1)
-    out[0], out[1], out[2] = levels(row, x)
+    out[0], out[1], out[2] = _levels(row, x)
     out[3] = area * life[x] * (error / (error + _STALE) if shown[x] else 1.0)
-    r, g, b = levels(row, np.uint64(max(np.int64(x) - 1, 0)))
+    r, g, b = _levels(row, x - np.uint64(x > 0))
     out[3] /= 1 + _MASKING * min(abs(r - out[0]) + abs(g - out[1]) + abs(b - out[2]), 60)
 
 
@@ -160,7 +188,7 @@ def show_patch(
 @helper
 def pack_row(row: np.ndarray, packed: np.ndarray) -> None:
     for x in range(np.uint64(len(packed))):
-        red, green, blue = levels(row, x)
+        red, green, blue = _levels(row, x)
         packed[x] = red | green << 8 | blue << 16 | -1 << 24
 
 

@@ -6,11 +6,12 @@ encoder's serial loop little to do. A held pixel's error is diffused like any ot
 
 import numpy as np
 
-from kernels.jit import helper, kernel
+from kernels.jit import kernel
 from kernels.lanes import (
     LANES,
     Lanes,
     fma,
+    lane_helper,
     load,
     mask_bits,
     maximum,
@@ -38,12 +39,12 @@ from kernels.nearest import search
 _STILL = 2  # A source that moves by no more than this hides no change of the output.
 _EXTRA_CALM = np.float32(1.8)  # For a source that has not moved at all.
 _HOLD_BONUS = 0.3  # The share of the tolerance that holding a pixel is worth.
-_LASTING = 4.7  # A flat area with this life gets no tolerance, where a ghost would show.
+_LASTING = 2.0  # A flat area that jumps and then has this life gets no tolerance for a ghost.
 _MAX_ERROR = 96.0  # More would smear a colour that the palette lacks.
 _SOURCE, _SHOWN, _MOTION, _LIFE = range(4)  # The rows of `inputs`.
 
 
-@helper
+@lane_helper
 def _point(axes: np.ndarray, color: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     red, green, blue = (
         to_float(color & 255),
@@ -57,22 +58,22 @@ def _point(axes: np.ndarray, color: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     )
 
 
-@helper
+@lane_helper
 def _whole(value: Lanes) -> Lanes:
     return value + 12582912.0 - 12582912.0  # Floats as large as this have no fraction.
 
 
-@helper
+@lane_helper
 def _spilt(errors: np.ndarray, at: int) -> Lanes:
     return (load(errors, at - 1) + load(errors, at + 1)) * 0.3 + load(errors, at) * 0.4
 
 
-@helper
+@lane_helper
 def _key(cost: Lanes) -> Lanes:
     return to_int(minimum(cost, MAX_COST - 1)) << CODE_BITS
 
 
-@helper
+@lane_helper
 def _plan_row(
     inputs: np.ndarray,
     errors: np.ndarray,
@@ -80,7 +81,7 @@ def _plan_row(
     codebook: np.ndarray,
     hold: int,
     tolerance: float,
-    calm: float,
+    calm: np.float32,
     wanted: np.ndarray,
     plan: np.ndarray,
 ) -> None:
@@ -106,7 +107,9 @@ def _plan_row(
         keep = where(frozen, 0.0, life * share)
         flat = source == load(inputs, _SOURCE * pitch + at + 1)
         flat = flat & (source == load(inputs, _SOURCE * pitch + at + 2))
-        slack = where(frozen | (flat & (life > _LASTING)), 0.0, share * tolerance)
+        slack = where(
+            frozen | (flat & (moved > _STILL) & (life > _LASTING)), 0.0, share * tolerance
+        )
         sx, sy, sz = _point(axes, shown)
         dx, dy, dz = _whole((x - sx) * keep), _whole((y - sy) * keep), _whole((z - sz) * keep)
         x, y, z = sx + dx, sy + dy, sz + dz
@@ -125,14 +128,14 @@ def _plan_row(
         store(plan, RESTART_KEY * pitch + at, _key(cost + slack + 2.0) | index)
 
 
-@helper
+@lane_helper
 def _clamped(error: Lanes) -> Lanes:
     return minimum(maximum(error, -_MAX_ERROR), _MAX_ERROR)
 
 
-@helper
+@lane_helper
 def _note_errors(
-    inputs: np.ndarray, wanted: np.ndarray, axes: np.ndarray, dither: float, errors: np.ndarray
+    inputs: np.ndarray, wanted: np.ndarray, axes: np.ndarray, dither: np.float32, errors: np.ndarray
 ) -> None:
     pitch = inputs.shape[1]
     for at in range(0, pitch - LANES, LANES):
@@ -143,7 +146,7 @@ def _note_errors(
         store(errors, LANES + 2 * pitch + at, _clamped((load(wanted, 2 * pitch + at) - z) * share))
 
 
-@helper
+@lane_helper
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for x in range(np.uint64(len(source))):
         target[x] = source[x]
@@ -163,9 +166,9 @@ def paint_patch(
     codebook: np.ndarray,
     hold: int,
     depth: int,
-    tolerance: np.float32,
-    calm: np.float32,
-    dither: np.float32,
+    tolerance: float,
+    calm: float,
+    dither: float,
     indices: np.ndarray,
     out: np.ndarray,
 ) -> int:
@@ -199,9 +202,9 @@ def paint_patch(
                     inputs[_MOTION, np.uint64(start + x)] = -1
         for x in range(width, pitch - LANES):  # Spare lanes must not widen the search.
             inputs[_SHOWN, x] = shown[width - 1] or source[width - 1]
-        _plan_row(inputs, errors, axes, codebook, hold, tolerance, calm, wanted, plan)
+        _plan_row(inputs, errors, axes, codebook, hold, tolerance, np.float32(calm), wanted, plan)
         encode_row(encoder, plan, runs, points, depth, indices[y - top], out)
         show_row(indices[y - top], colors, painted, shown)
         _copy(shown, inputs[_SHOWN])
-        _note_errors(inputs, wanted, axes, dither, errors)
+        _note_errors(inputs, wanted, axes, np.float32(dither), errors)
     return finish_encoder(encoder, depth, out)

@@ -5,7 +5,9 @@ import numpy as np
 from kernels.jit import kernel
 
 _BLOCK = 4
-_MAX_GAIN = 6
+_PUSH = 2
+_BRIGHTNESS = (3, 7, 1)
+_HUE = 10
 
 
 @kernel
@@ -42,38 +44,55 @@ def settle(
         for x in range(width):
             step = 0
             for channel in range(channels):
-                at = np.uint64(x * channels + channel)
-                apart = abs(np.int64(new[y, at]) - np.int64(old[y, at]))
+                byte = np.uint64(x * channels + channel)
+                apart = abs(np.int64(new[y, byte]) - old[y, byte])
                 step = max(step, apart << 8 if channel == 3 else apart)
             take = -np.int64((step > limit) | changed[y // _BLOCK + 1, x // _BLOCK + 1])
             for channel in range(channels):
-                at = np.uint64(x * channels + channel)
-                out[y, at] = new[y, at] & take | old[y, at] & ~take
+                byte = np.uint64(x * channels + channel)
+                out[y, byte] = new[y, byte] & take | old[y, byte] & ~take
 
 
 @kernel
 def overshoot(
-    pixels: np.ndarray, indices: np.ndarray, palette: np.ndarray, dither: float, out: np.ndarray
+    pixels: np.ndarray, indices: np.ndarray, palette: np.ndarray, out: np.ndarray
 ) -> None:
-    """Push each of H x W x 3|4 pixels further from its nearest palette entry, which `indices` name.
-
-    The gain is such that a pixel a share s of the way to another entry becomes nearest to that one
-    at a share s of all places. It depends on the place alone, so the pattern stays still.
-    """
+    """Push each of H x W x 3|4 pixels away from its entry, towards the next on its other side."""
     height, width, channels = pixels.shape
-    gains = np.empty(256, np.int64)
-    for rank in range(256):
-        gains[rank] = 16 * (min(max(128 * dither / (rank + 0.5), 1), _MAX_GAIN) - 1)
     for y in range(np.uint64(height)):
         for x in range(np.uint64(width)):
-            # Multiples of these two fractions spread evenly over the plane, as blue noise does.
-            gain = gains[np.uint64(np.int64(x) * 49471 + np.int64(y) * 37345 >> 8 & 255)]
             for channel in range(3):
                 level = np.int64(pixels[y, x, channel])
-                push = (level - palette[indices[y, x], channel]) * gain + 8 >> 4
-                out[y, x, channel] = min(max(level + push, 0), 255)
+                pushed = level + _PUSH * (level - palette[indices[y, x], channel])
+                out[y, x, channel] = min(max(pushed, 0), 255)
             if channels == 4:
                 out[y, x, 3] = pixels[y, x, 3]
+
+
+@kernel
+def mix(
+    pixels: np.ndarray, others: np.ndarray, palette: np.ndarray, dither: float, indices: np.ndarray
+) -> None:
+    """Swap `indices` for `others` as often as makes the mean brightness right, times `dither`.
+
+    The choice depends on the pixel and its place alone, so the pattern stays still.
+    """
+    height, width = indices.shape
+    for y in range(np.uint64(height)):
+        for x in range(np.uint64(width)):
+            own, other = indices[y, x], others[y, x]
+            miss = step = apart = 0
+            for channel in range(3):
+                level = np.int64(palette[own, channel])
+                towards = palette[other, channel] - level
+                miss += _BRIGHTNESS[channel] * (pixels[y, x, channel] - level)
+                step += _BRIGHTNESS[channel] * towards
+                apart += towards * towards
+            # Multiples of these two fractions spread evenly over the plane, as blue noise does.
+            rank = np.int64(x) * 49471 + np.int64(y) * 37345 & 0xFFFF
+            # An entry that differs mostly in hue would speckle, and mend little.
+            swap = rank * (step * step + _HUE * apart) < miss * step * dither * 0x10000
+            indices[y, x] = own + swap * (other - own)
 
 
 @kernel

@@ -127,8 +127,9 @@ def command(
     clip.plays = clip.plays if plays is None else plays
     tally = _Tally(keep_rows=bool(csv or plot))
     writer = WRITERS[kind](clip, path, options, job_pool(threads), LocalPool(threads))
+    total = 100 if clip.seconds else None
     with closing(writer):
-        for _ in progress(tally.percents(writer, clip.seconds), source.name, clip.seconds and 100):
+        for _ in progress(tally.percents(writer, clip.seconds), source.name, total):
             pass
     if clip.dropped:
         note(

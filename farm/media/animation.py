@@ -13,6 +13,7 @@ import numpy as np
 
 from farm.errors import InputError
 from farm.media.image import read_image
+from farm.media.names import IMAGE_NAME
 from farm.media.stored import check_size
 from farm.media.timing import Shot
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from PIL import Image
 
 SIGNATURE = re.compile(rb"GIF8[79]a|\x89PNG|RIFF....WEBP", re.DOTALL)
-IMAGE_NAME = re.compile(r"[^.].*\.(png|jpe?g|gif|webp|avif|tiff?|bmp|p[pgbn]m|qoi|tga)", re.I)
 _NO_DELAY = Fraction(1, 10)  # How long browsers show a frame that names no usable delay.
 
 
@@ -93,12 +93,14 @@ class Animation:
     def _opened(self) -> Iterator["Image.Image"]:
         from PIL import Image
 
+        from farm.media.pillow import DAMAGE
+
         try:
             with Image.open(self._path, formats=["GIF", "PNG", "WEBP"]) as image:
                 yield image
         except InputError:
             raise
-        except Exception as error:
+        except DAMAGE as error:
             raise InputError(f"{self._path} is truncated or damaged ({error})") from error
 
 

@@ -11,6 +11,7 @@ from farm.media.chunks import PNG_SIGNATURE, png_chunk
 from farm.media.scanlines import DEFAULT_LEVEL, deflated_scanlines
 
 TRAILER = png_chunk(b"IEND", b"")
+_DEPTH = 8  # FFmpeg blends frames of fewer bits wrongly.
 _LARGEST = 0xFFFF  # Of a delay's numerator and of its denominator.
 
 
@@ -28,7 +29,7 @@ class ApngPicture:
 def indexed_picture(
     top: int, left: int, indices: np.ndarray, palette: np.ndarray, blended: bool
 ) -> ApngPicture:
-    data = deflated_scanlines(indices, palette, _depth(palette), DEFAULT_LEVEL, map)
+    data = deflated_scanlines(indices, palette, _DEPTH, DEFAULT_LEVEL, map)
     return ApngPicture(top, left, indices.shape, data, blended)
 
 
@@ -43,7 +44,7 @@ class ApngChunks:
         """A picture that is shown until the time `end`, after the header if it is the first."""
         # What a delay cannot express is carried over to the next.
         wanted = min(max(end - self._time, Fraction(0)), Fraction(_LARGEST))
-        delay = wanted.limit_denominator(max(1, int(_LARGEST / max(wanted, 1))))
+        delay = wanted.limit_denominator(_LARGEST // max(wanted, Fraction(1)))
         self._time += delay
         number = next(self._numbers)
         place = struct.pack(">5I", number, *picture.shape[::-1], picture.left, picture.top)
@@ -55,13 +56,9 @@ class ApngChunks:
 
     def _header(self, height: int, width: int) -> bytes:
         chunks = [
-            (b"IHDR", struct.pack(">IIBBBBB", width, height, _depth(self._palette), 3, 0, 0, 0)),
+            (b"IHDR", struct.pack(">IIBBBBB", width, height, _DEPTH, 3, 0, 0, 0)),
             (b"acTL", struct.pack(">II", self._frames, self._plays)),
             (b"PLTE", self._palette[:, :3].tobytes()),
             (b"tRNS", self._palette[:, 3:].tobytes().rstrip(b"\xff")),
         ]
         return PNG_SIGNATURE + b"".join(png_chunk(kind, body) for kind, body in chunks if body)
-
-
-def _depth(palette: np.ndarray) -> int:
-    return next(bits for bits in (1, 2, 4, 8) if len(palette) <= 1 << bits)

@@ -101,8 +101,8 @@ def check_frame(pixels: np.ndarray, size: tuple[int, int] | None, clip: str) -> 
     height, width = pixels.shape[:2]
     if width * height > MAX_FRAME_PIXELS:
         raise InputError(
-            f"{clip} has frames of {width}x{height}, above the limit of {MAX_FRAME_PIXELS:,} pixels;"
-            " give a smaller width"
+            f"{clip} has frames of {width}x{height}, above the limit of {MAX_FRAME_PIXELS:,}"
+            " pixels; give a smaller width"
         )
     if size not in (None, (width, height)):
         raise InputError(

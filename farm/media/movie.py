@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -144,7 +145,7 @@ def _family(container: InputContainer) -> str:
     return container.format.name.split(",")[0]
 
 
-def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
+def _decoder(stream: av.VideoStream) -> Any:
     """The stream's decoder, or libvpx for WebM with alpha, which FFmpeg's own would drop."""
     name = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(stream.codec_context.name)
     if name and "alpha_mode" in map(str.lower, stream.metadata):

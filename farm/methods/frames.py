@@ -24,9 +24,9 @@ from farm.methods.settings import SomSettings
 from farm.methods.tracking import Tracker, make_tracker
 from farm.methods.video_options import VideoOptions, video_options
 from farm.pools import LocalPool, Pool
-from kernels.steady import mean_error, overshoot, settle
+from kernels.steady import mean_error, mix, overshoot, settle
 
-_DITHER = 0.6
+_DITHER = 0.5
 # At the default quality, in levels: the change that is noise in a pixel, and in a block's mean.
 _NOISE, _BLOCK_NOISE = 4, 1.5
 
@@ -60,6 +60,7 @@ def quantize_frames(
     Frames are mapped on `pool`, by default a thread for each core, with the same result for any.
     """
     options = video_options(colors, method, metric, dither, seed, quality, som)
+    sources: Iterable[np.ndarray]
     if isinstance(frames, str | os.PathLike):
         sources = (frame.pixels for frame in Clip(Path(frames)).frames())
     else:
@@ -88,9 +89,10 @@ def render(options: VideoOptions, plan: Plan) -> Quantized:
     dither = _DITHER if options.dither is None else options.dither
     if dither and result.mse:
         pushed = np.empty_like(pixels)
-        overshoot(_frozen(pixels), result.indices, result.palette, dither, pushed)
-        pixels, result = pushed, map_image(pushed, result.palette, options.metric)
-    if pixels is source:
+        overshoot(_frozen(pixels), result.indices, result.palette, pushed)
+        others = map_image(pushed, result.palette, options.metric).indices
+        mix(_frozen(pixels), others, result.palette, dither, result.indices)
+    elif pixels is source:
         return result
     return replace(result, mse=mean_error(_frozen(source), result.indices, result.palette))
 

@@ -7,6 +7,7 @@ first frame itself, as one more patch, so a seam repaints no more than any other
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,46 +17,58 @@ from farm.methods.segments import Coded, Relay, segment_length
 from farm.methods.video_options import VideoOptions
 from farm.pools import Pool
 from kernels.motion import (
-    MAX_LIFE,
-    expect_life,
+    LIFE_UNIT,
+    look_ahead,
     measure_motion,
     screen_error,
     show_frame,
     show_patch,
 )
 
+_AHEAD = 4
+_NOISE = 7  # In levels, at the default quality.
+_LAST_LIFE = 2 * LIFE_UNIT  # A guess for the last frame that a worker sees.
+
+
+class _Segment(NamedTuple):
+    pixels: list[np.ndarray]  # Of its frames, and of a few more to look ahead to.
+    length: int
+    opens_clip: bool
+
+
+class _Seam(NamedTuple):
+    """What a worker has seen ahead of the frame that it leaves to the master."""
+
+    aim: np.ndarray
+    life: np.ndarray
+
 
 def code_painted(frames: Iterable[Frame], options: VideoOptions, pool: Pool) -> Iterator[Coded]:
     """Code opaque frames."""
-    waiting, seams = Relay(frames), None
-    for life, patches in pool.map(partial(_paint_segment, options), _segments(waiting)):
-        frame = waiting.take()
-        seams = seams or _Seams(life.shape, options)
-        yield seams.paint(frame, life)
-        for patch in patches:
-            yield seams.show(waiting.take(), patch)
+    waiting, screen = Relay(frames), None
+    for parts in pool.map(partial(_paint_segment, options), _segments(waiting)):
+        for part in parts:
+            frame = waiting.take()
+            screen = screen or _Screen(frame, options)
+            yield screen.show(frame, part) if isinstance(part, Patch) else screen.join(frame, part)
 
 
-class _Seams:
-    """The real screen, and the painting of each segment's first frame on it."""
+class _Screen:
+    """What is really shown."""
 
-    def __init__(self, shape: tuple[int, ...], options: VideoOptions) -> None:
-        self._screen = np.zeros(shape, np.int32)
+    def __init__(self, first: Frame, options: VideoOptions) -> None:
+        self._screen = np.zeros(first.pixels.shape[:2], np.int32)
         self._painter = Painter(self._screen, options)
-        self._last = np.empty(0)
-        self._seam: tuple[np.ndarray, np.ndarray] | None = None  # Its source and its screen.
+        self._last = _rows(first.pixels)
+        self._at_seam = self._last, self._screen.copy()
 
-    def paint(self, frame: Frame, life: np.ndarray) -> Coded:
-        rows = _rows(frame.pixels)
-        if self._seam is None:
-            motion = np.full_like(life, 255)
-        else:
-            # Each worker lets a small drift pass. Unless it is looked at here, drifts add up.
-            source, screen = self._seam
-            drifted = (_motion(source, rows) > 0) & (screen == self._screen)
-            motion = np.maximum(_motion(self._last, rows), drifted)
-        patch = self._painter.paint(rows, motion, life)
-        self._seam = rows, self._screen.copy()
+    def join(self, frame: Frame, seam: _Seam) -> Coded:
+        # Each worker lets a small drift pass. Unless it is looked at here, drifts add up.
+        rows, (source, screen) = _rows(frame.pixels), self._at_seam
+        drifted = (_motion(source, rows) > 0) & (screen == self._screen)
+        motion = np.maximum(_motion(self._last, rows), drifted)
+        patch = self._painter.paint(_rows(seam.aim), motion, seam.life)
+        self._at_seam = rows, self._screen.copy()
         return self._coded(frame, patch)
 
     def show(self, frame: Frame, patch: Patch) -> Coded:
@@ -68,34 +81,36 @@ class _Seams:
         return Coded(frame, patch.picture, mse)
 
 
-def _segments(frames: Iterable[Frame]) -> Iterator[list[np.ndarray]]:
-    """The pixels of each segment, then of the frame after it; the last frame follows itself."""
+def _segments(frames: Iterable[Frame]) -> Iterator[_Segment]:
     run: list[np.ndarray] = []
+    opens_clip = True
     for frame in frames:
         run.append(frame.pixels)
-        if len(run) > segment_length(frame.pixels):
-            yield run
-            run = run[-1:]
+        length = segment_length(frame.pixels)
+        if len(run) == length + _AHEAD:
+            yield _Segment(run, length, opens_clip)
+            run, opens_clip = run[length:], False
     if run:
-        yield run + run[-1:]
+        yield _Segment(run, len(run), opens_clip)
 
 
-def _paint_segment(
-    options: VideoOptions, pixels: list[np.ndarray]
-) -> tuple[np.ndarray, list[Patch]]:
-    """The life of a segment's first frame, and the patches of its others."""
-    frames = [_rows(frame) for frame in pixels]
+def _paint_segment(options: VideoOptions, segment: _Segment) -> list[Patch | _Seam]:
+    frames, shape = list(map(_rows, segment.pixels)), segment.pixels[0].shape[:2]
     motions = list(map(_motion, frames, frames[1:]))
-    # Beyond the segment, each pixel is taken to go on moving as it last did.
-    life, lives = np.full_like(motions[0], MAX_LIFE), []
-    for motion in reversed(motions + motions[-1:] * 2):
-        life, later = np.empty_like(motion), life
-        expect_life(motion, later, life)
-        lives.append(life)
-    lives.reverse()
-    screen = np.empty(life.shape, np.int32)
-    show_frame(frames[0], screen)
-    return life, list(map(Painter(screen, options).paint, frames[1:-1], motions, lives[1:]))
+    noise = round(_NOISE * min(options.looseness, 1))
+    aims, lives = [frames[-1]], [np.full(shape, _LAST_LIFE, np.uint8)]
+    for frame, motion in zip(frames[-2::-1], reversed(motions), strict=True):
+        aim, life = np.empty_like(frame), np.empty_like(motion)
+        look_ahead(frame, motion, noise, aims[0], lives[0], aim, life)
+        aims.insert(0, _rows(aim))
+        lives.insert(0, life)
+    painter = Painter(np.zeros(shape, np.int32), options)
+    first: Patch | _Seam = _Seam(aims[0], lives[0])
+    if segment.opens_clip:
+        first = painter.paint(aims[0], np.full(shape, 255, np.uint8), lives[0])
+    else:
+        show_frame(aims[0], painter.screen)
+    return [first, *map(painter.paint, aims[1 : segment.length], motions, lives[1:])]
 
 
 def _rows(pixels: np.ndarray) -> np.ndarray:

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from farm.media.gif import GifPicture, index_bits, patch_picture
-from farm.methods.clusters import ERROR, WEIGHT, Cloud, finalise, make_codebook, split_boxes
+from farm.methods.clusters import (
+    ERROR,
+    WEIGHT,
+    Cloud,
+    finalise,
+    make_codebook,
+    merge_clusters,
+    split_boxes,
+)
+from farm.methods.quantize import exact_palette
 from farm.methods.space import with_alpha
 from farm.methods.video_options import VideoOptions
 from kernels.motion import RUN, SPARE_SAMPLES, find_active, sample_stale
@@ -20,17 +29,20 @@ _AXES = {
 }
 _LEVEL_SQUARED = 36
 
+_EXACT = 1e-3  # An error below this is rounding.
 _SAMPLES = 8192
 _FIRST_SAMPLES, _FIRST_STEPS = 65_536, 5  # A clip's first frame may stay up to its end.
 # A warm start is dropped if it is this much worse than the last fresh one, or this share is unused.
-_WORSE, _UNUSED = 1.03, 0.03
+_WORSE, _UNUSED = 1.2, 0.1
+_RENEWED = 0.06  # The share of the centres that a warm start draws anew.
 
 # Fitted to the clips named in docs/benchmarks/video.md, at the default quality and for a palette
-# of the usual error. A coarser one gets more dither, and less care about flicker, which it hides.
+# of the usual error. A coarser one needs less tolerance and more dither, and hides more flicker.
 _USUAL_ERROR = 12.0
-_TOLERANCE = 80.0  # The squared error, for one frame, that saving a code is worth.
-_CALM = 1.4  # What changing a still pixel costs, against the same error for one frame.
+_TOLERANCE = 92.0  # The squared error, for one frame, that saving a code is worth.
+_CALM = 1.2  # What changing a still pixel costs, against the same error for one frame.
 _DITHER = 0.38
+_NEARLY_EXACT = 0.15  # Graphics that the palette holds better than this would only be speckled.
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,10 @@ class Painter:
         top, bottom, left, right = find_active(motion, active)
         if bottom:
             palette, error = self._palette(frame, life, active)
+            if error < _EXACT:  # The sample may have missed a rare colour.
+                patch = frame.reshape(len(frame), -1, 3)[top:bottom, left:right]
+                exact = exact_palette(patch, self._options.colors)
+                palette = palette if exact is None else exact
         else:  # The frame is still needed for its delay.
             top, bottom, left, right = 0, 1, 0, 1
             palette, error = np.zeros((1, 3), np.uint8), 0.0
@@ -67,52 +83,66 @@ class Painter:
         colors[: len(palette)] = with_alpha(palette).view(np.int32).ravel()
         indices = np.empty((bottom - top, right - left), np.uint8)
         codes = np.empty(2 * indices.size + 16, np.uint8)
+        codebook, depth = make_codebook(palette @ self._axes.T), index_bits(len(palette))
+        inputs = frame, self.screen, motion, life, active, top, left, self._axes
         size = paint_patch(
-            *(frame, self.screen, motion, life, active, top, left),
-            *(self._axes, colors, make_codebook(palette @ self._axes.T), len(palette)),
-            *(index_bits(len(palette)), *self._costs(error), indices, codes),
+            *inputs, colors, codebook, len(palette), depth, *self._costs(error), indices, codes
         )
         picture = patch_picture(top, left, indices.shape, palette, codes[:size])
         return Patch(top, left, indices, colors, picture)
 
-    def _costs(self, error: float) -> np.ndarray:
+    def _costs(self, error: float) -> tuple[float, float, float]:
         """The tolerance, the calm and the dither for a palette with this mean squared error."""
         looseness, dither = self._options.looseness, self._options.dither
-        coarseness = math.sqrt(min(max(error / _USUAL_ERROR, 0.25), 4))
-        # Graphics that the palette holds exactly would only be speckled.
-        tolerance = _TOLERANCE * _LEVEL_SQUARED * looseness * looseness * min(2 * error, 1)
-        calm = _CALM * min(looseness, 1) / coarseness
-        dither = _DITHER * math.sqrt(coarseness) if dither is None else dither
-        return np.array([tolerance, calm, dither], np.float32)
+        coarseness = min(max(error / _USUAL_ERROR, 0.1), 4)
+        scale = coarseness**0.175
+        tolerance = _TOLERANCE * looseness**2 / scale * min(error / _NEARLY_EXACT, 1)
+        calm = _CALM * min(looseness, 1) / math.sqrt(coarseness)
+        return tolerance * _LEVEL_SQUARED, calm, _DITHER * scale if dither is None else dither
 
     def _palette(
         self, frame: np.ndarray, life: np.ndarray, active: np.ndarray
     ) -> tuple[np.ndarray, float]:
         """A palette, and its mean squared error in levels."""
         first = not self.screen[0, 0]
-        area = np.count_nonzero(active) * RUN
+        area = int(np.count_nonzero(active)) * RUN
         period = max(1, area // (_FIRST_SAMPLES if first else _SAMPLES))
         samples = np.empty((area // period + SPARE_SAMPLES, 4), np.float32)
         samples = samples[: sample_stale(frame, self.screen, life, active, period, samples)]
         points, weights = samples[:, :3] @ self._axes.T, samples[:, 3]
         cloud = Cloud(points, weights)
-        centres = self._centres
-        if centres is not None:
+        centres, error = self._warm(cloud) or self._fresh(cloud, _FIRST_STEPS if first else 1)
+        self._centres = centres
+        levels = (centres[:, None, :3] * self._inverse).sum(axis=2)
+        return np.rint(levels).clip(0, 255).astype(np.uint8), error
+
+    def _fresh(self, cloud: Cloud, steps: int) -> tuple[np.ndarray, float]:
+        centres = split_boxes(cloud.points, cloud.weights, self._options.colors)[0]
+        for _ in range(steps):
             totals = cloud.assign(centres)[2]
-            unused = (totals[:, WEIGHT] == 0).mean()
-            if _mean_error(totals) > _WORSE * self._fresh_error or unused > _UNUSED:
-                centres = None
-        if centres is None:
-            centres = split_boxes(points, weights, self._options.colors)[0]
-            totals = cloud.assign(centres)[2]
-            self._fresh_error = _mean_error(totals)
-        for _ in range(_FIRST_STEPS - 1 if first else 0):
             centres = finalise(totals, centres)
-            totals = cloud.assign(centres)[2]
-        self._centres = finalise(totals, centres)
-        levels = (self._centres[:, None] * self._inverse).sum(axis=2)
-        return np.rint(levels).clip(0, 255).astype(np.uint8), _mean_error(totals)
+        self._fresh_error = _mean_error(totals)
+        return centres, self._fresh_error
+
+    def _warm(self, cloud: Cloud) -> tuple[np.ndarray, float] | None:
+        """One Lloyd step from the last centres, or None at a cut.
+
+        Steps alone would strand centres where the scene has left, so a few pairs merge each time,
+        and new centres are drawn in proportion to the error.
+        """
+        if self._centres is None:
+            return None
+        _, distances, totals = cloud.assign(self._centres)
+        error, unused = _mean_error(totals), (totals[:, WEIGHT] == 0).mean()
+        if not _EXACT < error < _WORSE * self._fresh_error or unused > _UNUSED:
+            return None
+        moved = finalise(totals, self._centres)
+        colors = self._options.colors
+        kept = merge_clusters(moved, totals[:, WEIGHT], int(colors * (1 - _RENEWED)))
+        errors, count = np.cumsum(distances * cloud.weights, dtype=np.float64), colors - len(kept)
+        drawn = errors.searchsorted((np.arange(count) + 0.5) / count * errors[-1])
+        return np.vstack([kept, cloud.points[drawn]]), error
 
 
 def _mean_error(totals: np.ndarray) -> float:
-    return totals[:, ERROR].sum() / totals[:, WEIGHT].sum() / _LEVEL_SQUARED
+    return float(totals[:, ERROR].sum() / totals[:, WEIGHT].sum()) / _LEVEL_SQUARED

@@ -31,7 +31,7 @@ def segment_length(pixels: np.ndarray) -> int:
 
 def with_next(items: Iterable[Item]) -> Iterator[tuple[Item, Item | None]]:
     """Each item with the one after it, and the last with None."""
-    return pairwise(chain(items, [None]))  # type: ignore[arg-type]
+    return pairwise(chain(items, [None]))  # type: ignore[list-item]
 
 
 class Relay(Generic[Item]):

@@ -1,6 +1,6 @@
 """A clip to a GIF, an APNG or numbered PNGs. Each writer yields a record of every frame."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -36,7 +36,7 @@ class Written(NamedTuple):
 
 def write_gif(
     clip: Clip, path: Path, options: VideoOptions, pool: Pool, readers: LocalPool
-) -> Iterator[Written]:
+) -> Generator[Written, None, None]:
     options = replace(options, colors=min(options.colors, 255))  # One index is transparent.
     frames = clip.frames(SHORTEST["gif"], binary_alpha=True, mapper=readers.map)
     first = next(frames)
@@ -52,7 +52,7 @@ def write_gif(
 
 def write_apng(
     clip: Clip, path: Path, options: VideoOptions, pool: Pool, readers: LocalPool
-) -> Iterator[Written]:
+) -> Generator[Written, None, None]:
     """The format has one palette, so the clip is read twice."""
     from farm.media import apng
     from farm.methods.space import with_alpha
@@ -72,7 +72,7 @@ def write_apng(
 
 def write_pngs(
     clip: Clip, pattern: Path, options: VideoOptions, pool: Pool, readers: LocalPool
-) -> Iterator[Written]:
+) -> Generator[Written, None, None]:
     from farm.media.numbered import numbered_files
     from farm.methods.tracking import make_tracker
     from farm.methods.whole import code_whole, png_file

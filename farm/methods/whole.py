@@ -42,7 +42,7 @@ def gif_picture(frame: Quantized, shown: Quantized | None, before_alpha: bool) -
     """A GIF can make pixels transparent only by clearing the whole picture before."""
     entries = with_alpha(frame.palette)
     visible = entries[:, 3] > 0
-    hold = np.count_nonzero(visible)
+    hold = int(visible.sum())
     indices, palette = frame.indices, entries[visible, :3]
     if hold < len(entries):
         indices = np.where(visible, visible.cumsum() - 1, hold).astype(np.uint8).take(indices)
