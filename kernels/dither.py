@@ -51,9 +51,9 @@ def _diffuse(state: np.ndarray, edge: np.ndarray, axis: int, step: int, error: L
     `state[axis]` holds what each row's next pixel gets, then the parts gathered so far for two
     pixels of the row below. `edge` takes errors from one band's last row to the next band's first.
     """
-    at, width = axis * 3 * LANES, edge.shape[1]
+    at, width = axis * 3 * LANES, edge.shape[1] - 1
     down = fma(error, 3 / 16, load(state, at + _BELOW))
-    from_above = shift_in(down, edge[axis, min(step + 1, width - 1)])
+    from_above = shift_in(down, edge[axis, min(step + 1, width)])
     store(state, at + _NEXT, fma(error, 7 / 16, from_above))
     store(state, at + _BELOW, fma(error, 5 / 16, load(state, at + _BELOW_NEXT)))
     store(state, at + _BELOW_NEXT, error * (1 / 16))
@@ -135,7 +135,8 @@ def map_dithered(
     """
     height, width = pixels.shape[:2]
     lead_in = height - indices.shape[0]
-    edge, state = np.zeros((4, width), np.float32), np.empty((4, 3 * LANES), np.float32)
+    edge = np.zeros((4, 1 + width * (height > LANES)), np.float32)  # Its last column stays 0.
+    state = np.empty((4, 3 * LANES), np.float32)
     front, scratch = np.empty(LANES, np.uint8), np.empty((2, LANES), np.int32)
     cache = np.empty(1 << slot_bits, np.int32)
     clear_cache(cache, slot_bits)

@@ -7,6 +7,7 @@ from kernels.jit import kernel
 from kernels.lanes import (
     LANES,
     gather,
+    lane_helper,
     lane_numbers,
     load,
     lowest_bit,
@@ -19,7 +20,17 @@ from kernels.lanes import (
 from kernels.memo import clear_cache, look_up, remember
 from kernels.nearest import search
 
+_QUEUES = 512  # Three bits of each channel.
 UNSEEN = 1  # Red without alpha: no visible pixel or entry is packed like this.
+
+
+@lane_helper
+def _enqueue(queues: np.ndarray, lengths: np.ndarray, queue: int, color: int, place: int) -> int:
+    """Add a miss to a queue, and return its length."""
+    row = np.uint32(queue)  # An unsigned index needs no check for counting from the end.
+    length = np.int64(lengths[row])
+    queues[row, length], queues[row, LANES + length], lengths[row] = color, place, length + 1
+    return lengths[row]
 
 
 @kernel
@@ -33,14 +44,16 @@ def map_nearest(
 ) -> None:
     """Fill flat `indices`, padded to whole LANES, from H x W x 3|4 pixels.
 
-    Most pixels repeat a colour, so answers are cached. Misses wait until they fill the lanes.
+    Most pixels repeat a colour, so answers are cached. A miss waits in the queue of its part of
+    the RGB cube until that fills the lanes, because a search among like colours is short.
     """
     count = pixels.shape[0] * pixels.shape[1]
     cache = np.empty(1 << slot_bits, np.int32)
     clear_cache(cache, slot_bits)
-    run, waiting = np.empty(LANES, np.int32), np.zeros(2 * LANES, np.int32)
-    found, places = np.empty(LANES, np.int32), np.empty(2 * LANES, np.uint64)
-    pending, misses = 0, -1
+    # A queue holds colours, then their places. The spare lanes keep queues from sharing cache sets.
+    queues, lengths = np.empty((_QUEUES, 2 * LANES + 16), np.int32), np.zeros(_QUEUES, np.uint32)
+    run, found = np.empty((2, LANES), np.int32), np.empty(LANES, np.int32)
+    misses = -1
     previous = answers = spread(0)
     for at in range(0, count, LANES):
         source = read_run(pixels, at)
@@ -48,27 +61,30 @@ def map_nearest(
             answers, misses = look_up(cache, slot_bits, source)
             previous = source
             store(run, 0, source)
+            store(run, LANES, (source >> 5 & 7) | (source >> 10 & 0o70) | (source >> 15 & 0o700))
         store(indices, at, answers)
-        left = misses
-        while left:
-            lane = np.uint64(lowest_bit(left))
-            left &= left - 1
-            waiting[np.uint64(pending)], places[np.uint64(pending)] = (
-                run[lane],
-                np.uint64(at) + lane,
-            )
-            pending += 1
-        while pending >= LANES or (pending and at + LANES >= count):
-            taken = min(pending, LANES)
-            pending -= taken
-            colors = load(waiting, pending)
-            x, y, z, alpha = packed_to_point(colors, perceptual, with_alpha)
-            labels, _ = search(codebook, x, y, z, alpha, with_alpha)
-            store(found, 0, labels)
-            for miss in range(taken):
-                place = np.uint64(pending + miss)
-                remember(cache, slot_bits, waiting[place], found[miss])
-                indices[places[place]] = found[miss]
+        left, at_end = misses, at + LANES >= count
+        while left or at_end:
+            first = stop = 0  # The queues to answer now.
+            while left and first == stop:
+                lane = lowest_bit(left)
+                left &= left - 1
+                queue = run[1, np.uint64(lane)]
+                if _enqueue(queues, lengths, queue, run[0, np.uint64(lane)], at + lane) == LANES:
+                    first, stop = queue, queue + 1
+            if at_end and not left:
+                first, stop, at_end = 0, _QUEUES, False
+            for queue in range(first, stop):
+                if not lengths[queue]:
+                    continue
+                colors = load(queues, queue * queues.shape[1])
+                colors = where(lane_numbers() < lengths[queue], colors, queues[queue, 0])
+                x, y, z, alpha = packed_to_point(colors, perceptual, with_alpha)
+                store(found, 0, search(codebook, x, y, z, alpha, with_alpha)[0])
+                for miss in range(lengths[queue]):
+                    remember(cache, slot_bits, queues[queue, miss], found[miss])
+                    indices[np.uint32(queues[queue, LANES + miss])] = found[miss]
+                lengths[queue] = 0
 
 
 @kernel
