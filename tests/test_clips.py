@@ -233,6 +233,8 @@ def test_what_is_no_clip_is_refused(cli, tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "text.mp4").write_text("no film")
     save_movie(tmp_path / "in.mp4", greys(3))
+    (tmp_path / "notes.txt").write_text("no film\n" * 500)
+    assert_refused(cli, tmp_path, "notes.txt", "no video")
     assert_refused(cli, tmp_path, "empty", "no images")
     assert_refused(cli, tmp_path, "text.mp4", "not a video")
     assert_refused(cli, tmp_path, "missing.mp4", "No such file")

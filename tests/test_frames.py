@@ -146,7 +146,7 @@ def test_motion_and_look_ahead_match_plain_versions(height, width):
     motion, life = np.empty((2, height, width), np.uint8)
     aim = np.empty_like(rows[0])
     measure_motion(*rows, motion)
-    look_ahead(rows[0], motion, 7, rows[1], np.full_like(life, 100), aim, life)
+    look_ahead(rows[0], motion, 7, rows[1].copy(), np.full_like(life, 100), aim, life)
     np.testing.assert_array_equal(motion, np.abs(later - now).max(axis=2))
     rest = 100 * 5 / 6 * 24 / (24 + np.square(later - now).sum(axis=2))
     share = rest / (rest + LIFE_UNIT) * (motion <= 7)

@@ -76,7 +76,8 @@ class Movie:
             with av.open(str(self._path.absolute()), "r", None, options) as container:
                 stream = container.streams.best("video")
                 cover = av.stream.Disposition.attached_pic
-                if not isinstance(stream, av.VideoStream) or stream.disposition & cover:
+                text = _family(container) == "tty"  # FFmpeg would film a text file scrolling.
+                if text or not isinstance(stream, av.VideoStream) or stream.disposition & cover:
                     raise InputError(f"{self._path} has no video")
                 if stream.codec_context is None:
                     raise InputError(f"cannot read {self._path}: PyAV lacks its codec")

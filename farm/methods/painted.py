@@ -96,21 +96,22 @@ def _segments(frames: Iterable[Frame]) -> Iterator[_Segment]:
 
 def _paint_segment(options: VideoOptions, segment: _Segment) -> list[Patch | _Seam]:
     frames, shape = list(map(_rows, segment.pixels)), segment.pixels[0].shape[:2]
-    motions = list(map(_motion, frames, frames[1:]))
+    aims = np.empty((len(frames), *frames[0].shape), np.uint8)
+    motions, lives = np.empty((2, len(frames), *shape), np.uint8)
+    motions[0], aims[-1], lives[-1] = 255, frames[-1], _LAST_LIFE
     noise = round(_NOISE * min(options.looseness, 1))
-    aims, lives = [frames[-1]], [np.full(shape, _LAST_LIFE, np.uint8)]
-    for frame, motion in zip(frames[-2::-1], reversed(motions), strict=True):
-        aim, life = np.empty_like(frame), np.empty_like(motion)
-        look_ahead(frame, motion, noise, aims[0], lives[0], aim, life)
-        aims.insert(0, _rows(aim))
-        lives.insert(0, life)
+    for later in range(len(frames) - 1, 0, -1):
+        now = later - 1
+        measure_motion(frames[now], frames[later], motions[later])
+        ahead = motions[later], noise, aims[later], lives[later]
+        look_ahead(frames[now], *ahead, aims[now], lives[now])
     painter = Painter(np.zeros(shape, np.int32), options)
-    first: Patch | _Seam = _Seam(aims[0], lives[0])
+    steps = map(_rows, aims[: segment.length]), iter(motions), iter(lives)
     if segment.opens_clip:
-        first = painter.paint(aims[0], np.full(shape, 255, np.uint8), lives[0])
-    else:
-        show_frame(aims[0], painter.screen)
-    return [first, *map(painter.paint, aims[1 : segment.length], motions, lives[1:])]
+        return list(map(painter.paint, *steps))
+    aim, _, life = map(next, steps)
+    show_frame(aim, painter.screen)
+    return [_Seam(aim.copy(), life.copy()), *map(painter.paint, *steps)]
 
 
 def _rows(pixels: np.ndarray) -> np.ndarray:

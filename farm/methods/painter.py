@@ -33,7 +33,7 @@ _EXACT = 1e-3  # An error below this is rounding.
 _SAMPLES = 8192
 _FIRST_SAMPLES, _FIRST_STEPS = 65_536, 5  # A clip's first frame may stay up to its end.
 # A warm start is dropped if it is this much worse than the last fresh one, or this share is unused.
-_WORSE, _UNUSED = 1.2, 0.1
+_WORSE, _UNUSED = 1.35, 0.1
 _RENEWED = 0.06  # The share of the centres that a warm start draws anew.
 
 # Fitted to the clips named in docs/benchmarks/video.md, at the default quality and for a palette

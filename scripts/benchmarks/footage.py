@@ -1,0 +1,51 @@
+"""Folders of PNG frames for the video suite: clips, and pans and screen recordings of stills."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw
+
+RATE = 25
+
+
+def decoded(clip: Path, count: int = 250) -> Iterator[Image.Image]:
+    with av.open(str(clip)) as container:
+        for frame in islice(container.decode(video=0), count):
+            yield frame.to_image()
+
+
+def pan(
+    photo: Path, size: tuple[int, int], count: int, speed: float, zoom: float = 0.0
+) -> Iterator[Image.Image]:
+    """A window that moves `speed` pixels a frame across a photo, and shrinks by `zoom` in all."""
+    image = Image.open(photo).convert("RGB")
+    for number in range(count):
+        scale = 1 - zoom * number / count
+        left, top = number * speed, number * speed / 4
+        box = (left, top, left + size[0] * scale, top + size[1] * scale)
+        yield image.resize(size, Image.Resampling.BICUBIC, box)
+
+
+def screen(page: Path, window: Path, size: tuple[int, int], count: int) -> Iterator[Image.Image]:
+    """A page that scrolls now and then, a window that is dragged over it, and a pointer."""
+    backdrop = Image.open(page).convert("RGB")
+    dragged = Image.open(window).convert("RGB").resize((size[0] // 3, size[1] // 3))
+    numbers = np.arange(count)
+    scrolled = np.minimum(np.cumsum(numbers % 50 < 12) * 6, backdrop.height - size[1])
+    moved = np.cumsum(numbers % 50 > 30) * 3
+    for number in range(count):
+        frame = backdrop.crop((0, scrolled[number], size[0], scrolled[number] + size[1]))
+        frame.paste(dragged, (20 + moved[number], 20 + moved[number] // 2))
+        x, y = size[0] / 2 + 150 * np.cos(number / 17), size[1] / 2 + 100 * np.sin(number / 11)
+        ImageDraw.Draw(frame).polygon([(x, y), (x, y + 16), (x + 11, y + 11)], "white", "black")
+        yield frame
+
+
+def save_frames(frames: Iterable[Image.Image], folder: Path) -> Path:
+    folder.mkdir()
+    for number, frame in enumerate(frames):
+        frame.save(folder / f"{number:05}.png", compress_level=1)
+    return folder
