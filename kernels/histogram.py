@@ -12,8 +12,10 @@ from kernels.jit import kernel
 from kernels.lanes import (
     LANES,
     Lanes,
+    greatest,
     lane_helper,
     lane_numbers,
+    least,
     load,
     lowest_bit,
     magnitude,
@@ -61,7 +63,10 @@ def _contrast(a: Lanes, b: Lanes) -> Lanes:
 def sample_pixels(
     pixels: np.ndarray, period: int, slope: int, perceptual: bool, samples: np.ndarray
 ) -> int:
-    """Sample one pixel in `period`, each row `slope` columns on from the last; return the count."""
+    """Sample one pixel in `period`, each row `slope` columns on from the last; return the count.
+
+    Neighbouring samples of one colour become one, so the count tells how much was learnt.
+    """
     height, width = pixels.shape[:2]
     block = np.empty((2, LANES), np.uint32)
     count = 0
@@ -70,11 +75,13 @@ def sample_pixels(
         for left in range(row * slope % period, width, period * LANES):
             columns = minimum(lane_numbers() * period + left, width - 1)
             packed = read_pixels(pixels, rows, columns)
+            taken = min(LANES, (width - left + period - 1) // period)
+            flat = least(packed) == greatest(packed)
             keys = spread(0)
             for bit in range(4):
                 keys = keys | _every_fourth_bit(packed, _CHANNEL_OF_BIT[bit]) << bit
             weights = spread(FLAT_WEIGHT)
-            if perceptual:
+            if perceptual and not flat:
                 contrast = spread(0.0)
                 for down in range(2):  # On the calmer side: the edge of a flat area is not texture.
                     calmer = spread(np.inf)
@@ -87,12 +94,13 @@ def sample_pixels(
                 calm = _HALF_CONTRAST / (contrast + _HALF_CONTRAST)
                 weights = to_int(calm * (FLAT_WEIGHT - _BUSY_WEIGHT)) + _BUSY_WEIGHT
             store(block, 0, keys)
-            store(block, LANES, weights * period)
-            taken = min(LANES, (width - left + period - 1) // period)
-            for lane in range(taken):
-                key, weight = np.uint64(block[0, lane]), np.uint64(block[1, lane])
-                samples[np.uint64(count + lane)] = key << np.uint64(32) | weight
-            count += taken
+            store(block, LANES, weights * period * (taken if flat else 1))
+            weight, previous = 0, -1
+            for lane in range(1 if flat else taken):
+                key = np.int64(block[0, lane])
+                fresh = key != previous
+                count, weight = count + fresh, block[1, lane] + weight * (not fresh)
+                samples[np.uint64(count - 1)], previous = key << 32 | weight, key
     return count
 
 

@@ -140,10 +140,13 @@ def test_a_photograph_gets_the_finest_grid_within_the_limit():
     assert (summary.sums[:3].sum(axis=1) == image.sum(axis=(0, 1)) * FLAT_WEIGHT).all()
 
 
-def test_summaries_merge_in_any_order_to_that_of_the_whole():
+def test_summaries_merge_in_any_order_and_stay_small():
     parts = [noise(50, 100), photograph(50, 100), gradient(5, 100), np.zeros((1, 100, 3), np.uint8)]
-    whole = summarise(np.vstack(parts), "rgb", effort=1)
+    parts.append(noise(50, 100, seed=1))
     summaries = [pickle.loads(pickle.dumps(summarise(part, "rgb", effort=1))) for part in parts]
+    whole = merge_summaries(summaries)
+    assert len(whole.keys) <= whole.limit < sum(len(summary.keys) for summary in summaries)
+    assert (whole.sums[:3].sum(axis=1) == np.vstack(parts).sum(axis=(0, 1)) * FLAT_WEIGHT).all()
     for order in itertools.permutations(summaries):
         merged = merge_summaries(order)
         assert np.array_equal(merged.keys, whole.keys)

@@ -248,3 +248,18 @@ def test_a_path_a_pillow_image_and_an_array_agree_and_the_result_is_saved(tmp_pa
     result.save(tmp_path / "out.png")
     with Image.open(tmp_path / "out.png") as saved:
         assert (np.asarray(saved.convert("RGBA")) == expected).all()
+
+
+def test_a_photograph_in_a_screenshot_is_served_as_well_as_alone():
+    photo = photograph(200, 300) + noise(200, 300, seed=5) // 16
+    screenshot = np.full((1000, 1200, 3), 30, np.uint8)
+    screenshot[:200, 500:800] = photo
+    alone, within = (farm.quantize(x, metric="rgb", dither=0) for x in (photo, screenshot))
+    assert within.mse * screenshot.size < 1.03 * alone.mse * photo.size
+
+
+def test_a_gradient_that_the_palette_nearly_holds_is_not_dithered():
+    image = gradient(60, 1000)[:1].repeat(60, axis=0)
+    result = farm.quantize(image)
+    assert result.mse > 0
+    assert (result.indices == result.indices[0]).all()

@@ -12,8 +12,8 @@ from farm.methods.tiles import tile_rows
 from farm.pools import Pool
 from kernels.color import RGB_UNIT
 
-# A graphic is not dithered when so small a share of its pixels miss, by so small a squared error.
-_FEW_MISSES, _SMALL_ERROR = 0.25, 16
+# The squared error of one level in each channel: steps that small are in any 8-bit image.
+_UNSEEN_ERROR = 3
 
 
 def quantize_fast(
@@ -37,13 +37,13 @@ def quantize_fast(
 
 
 def _nearly_exact(summary: Summary, palette: np.ndarray) -> bool:
-    """Does the palette miss so little, as in most screenshots, that dither would only add noise?"""
+    """Are the misses so slight, as in most screenshots, that dither would only add bytes?"""
     if summary.dropped_bits:
         return False
     distances = nearest(to_points(summary.colors, "rgb"), to_points(palette, "rgb"))[1]
     missed = summary.weights[distances > 0].sum()
     error = (summary.weights * distances).sum() / RGB_UNIT**2
-    return bool(missed <= _FEW_MISSES * summary.weights.sum() and error <= _SMALL_ERROR * missed)
+    return bool(error <= _UNSEEN_ERROR * min(missed, summary.weights.sum() / 2))
 
 
 def _missing_colors(

@@ -68,10 +68,9 @@ def summarise(
     pool: Pool | None = None,
 ) -> Summary:
     """Summarise H x W x 3|4 pixels. Up to 256 colours, the summary holds every one exactly."""
-    wanted = 1000 * (8 + 3 * effort * effort)  # The fewest samples.
-    size = pixels.shape[0] * pixels.shape[1]
-    lattice = next((pair for pair in _LATTICES if size >= wanted * pair[0]), _EVERY_PIXEL)
-    task = partial(_summarise_tile, lattice=lattice, metric=metric, limit=5120 * effort)
+    wanted = 1000 * (8 + 3 * effort * effort)  # The fewest samples of the whole image.
+    period = pixels.shape[0] * pixels.shape[1] / wanted
+    task = partial(_summarise_tile, period=period, metric=metric, limit=5120 * effort)
     tiles = [pixels[rows] for rows in tile_rows(pixels, _TILE_PIXELS)]
     return merge_summaries(map_tiles(task, tiles, pool))
 
@@ -84,11 +83,15 @@ def merge_summaries(summaries: Iterable[Summary]) -> Summary:
     return reduce(_merge, remaining, first)
 
 
-def _summarise_tile(tile: np.ndarray, lattice: tuple[int, int], metric: str, limit: int) -> Summary:
+def _summarise_tile(tile: np.ndarray, period: float, metric: str, limit: int) -> Summary:
     tile = kernel_pixels(tile)
     samples, cells = _counted_samples(tile), limit
     if samples is None:
-        samples = _sample(tile, lattice, metric)
+        samples = _sample(tile, _lattice(period), metric)
+        # Where most is flat, as round a photograph in a screenshot, the rest needs a closer look.
+        varied = len(samples) * _lattice(period)[0] / (tile.shape[0] * tile.shape[1])
+        if _lattice(2 * varied * period) < _lattice(period):
+            samples = _sample(tile, _lattice(2 * varied * period), metric)
         samples.sort()
         if (seen := count_cells(samples, 0)) <= FEW_COLORS:  # The lattice missed most colours.
             samples = np.sort(_sample(tile, _EVERY_PIXEL, metric))
@@ -99,6 +102,11 @@ def _summarise_tile(tile: np.ndarray, lattice: tuple[int, int], metric: str, lim
     if count:
         sum_cells(samples, dropped_bits, keys, sums)
     return Summary(keys, sums, dropped_bits, limit, *alpha_range(tile))
+
+
+def _lattice(period: float) -> tuple[int, int]:
+    """The sparsest lattice that takes at least one pixel in `period`."""
+    return next((lattice for lattice in _LATTICES if lattice[0] <= period), _EVERY_PIXEL)
 
 
 def _counted_samples(tile: np.ndarray) -> np.ndarray | None:
