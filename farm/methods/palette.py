@@ -19,10 +19,10 @@ from kernels.histogram import FLAT_WEIGHT
 _GOLDEN = 0.618034  # Its multiples spread the rounds' choices evenly, with no random numbers.
 _ALPHA_GAP = 1000.0  # Put between opaque cells and the others, so that no centre takes both.
 
-_BOX_POINTS = 2000
-_FLAT_AREA = 64 * FLAT_WEIGHT
-_DAMPING = 0.22
-_RANK = np.array([3, 6, 1, 10 * 256])
+_BOX_POINTS = 2000  # More points give boxes no better.
+_FLAT_AREA = 64 * FLAT_WEIGHT  # The least that counts as one.
+_DAMPING, _MAX_STRESS = 0.22, 4  # Fitted to SSIMULACRA2.
+_RANK = np.array([3, 6, 1, 10 * 256])  # Entries are ordered by alpha, then by lightness.
 
 
 def palette_from_summary(
@@ -54,11 +54,12 @@ def palette_from_summary(
         # Large areas count less than their size, the more so the more colours there are to share.
         cloud = Cloud(cloud.points, areas ** (1 - _DAMPING * math.sqrt(count / 256)))
     boxes, _ = split_boxes(*_runs(cloud, lift), max(count * 3 // 2, 64), cuts=11)
-    fit = cloud.settle(boxes, 1 + effort // 4 * (metric == "perceptual"))
+    fit = cloud.settle(boxes, 2 if metric == "perceptual" else 1)
     if metric == "perceptual":
         # The eye finds the worst places, so large errors count more than their square.
         typical = np.float32(fit.error / fit.weights.sum() or 1)
-        cloud = Cloud(cloud.points, cloud.weights * np.sqrt(1 + fit.distances / typical))
+        stress = np.sqrt(1 + np.minimum(fit.distances / typical, _MAX_STRESS))
+        cloud = Cloud(cloud.points, cloud.weights * stress)
     fit = _refine(cloud, fit, count, effort)
     patches = []
     if metric == "perceptual" or fit.distances.max() > PATCH_RADIUS**2:

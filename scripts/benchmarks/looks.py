@@ -7,6 +7,8 @@ from harness import FARM, run_command, table
 from ssimulacra2 import compute_ssimulacra2
 from stills import PNGQUANT, image_groups
 
+PALETTE_SIZES = 256, 64, 16
+
 
 def compare(path, mine, colors):
     """Our score, the peer's, and the sizes of the two files."""
@@ -19,7 +21,7 @@ def compare(path, mine, colors):
 def run(options):
     groups, folder = image_groups(options), options.scratch / "ours"
     everything = [path for paths in groups.values() for path in paths]
-    for colors in 256, 64, 16:
+    for colors in PALETTE_SIZES:
         run_command([*FARM, "quantize", *everything, "--colors", colors, "-o", folder, "--force"])
         rows = []
         with ProcessPoolExecutor() as executor:
