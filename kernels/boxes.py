@@ -69,6 +69,16 @@ def _partition(points: np.ndarray, start: int, stop: int, axis: int, position: f
     return np.int64(middle)
 
 
+@lane_helper
+def _first_least(values: np.ndarray) -> int:
+    """The position of the first least of floats that fill whole LANES."""
+    lowest, leaders = spread(np.inf), spread(0)
+    for at in range(0, len(values), LANES):
+        leaders = where(load(values, at) < lowest, lane_numbers() + at, leaders)
+        lowest = minimum(load(values, at), lowest)
+    return least(where(lowest == least(lowest), leaders, len(values)))
+
+
 @kernel
 def split(points: np.ndarray, boxes: np.ndarray, bins: np.ndarray) -> tuple[int, int]:
     """Split N x 5 points (four coordinates and a positive weight), reordering them.
@@ -78,25 +88,24 @@ def split(points: np.ndarray, boxes: np.ndarray, bins: np.ndarray) -> tuple[int,
     scratch space, five wide, and cuts are tried between its rows.
     """
     spans = np.empty((len(boxes), 2), np.int64)
+    losses = np.zeros(len(boxes) + -len(boxes) % LANES, np.float32)  # The gains, negated.
     spans[0, 0], spans[0, 1] = 0, len(points)
     count, visits, chosen = 1, 0, 0
     while True:
         for side in range(min(count, 2)):
             box = count - 1 if side else chosen
             _plan_cut(points, spans[box, 0], spans[box, 1], bins, boxes[box])
+            losses[box] = -boxes[box, 4]
             visits += spans[box, 1] - spans[box, 0]
         while True:
-            gain = 0.0
-            for box in range(count):
-                if boxes[box, 4] > gain:
-                    chosen, gain = box, boxes[box, 4]
-            if count == len(boxes) or gain == 0:
+            chosen = _first_least(losses)
+            if count == len(boxes) or losses[chosen] == 0:
                 return count, visits
             start, stop = spans[chosen, 0], spans[chosen, 1]
             middle = _partition(points, start, stop, int(boxes[chosen, 5]), boxes[chosen, 6])
             if start < middle < stop:
                 break
-            boxes[chosen, 4] = 0.0  # Rounding left one side empty.
+            losses[chosen] = 0  # Rounding left one side empty.
         spans[chosen, 1], spans[count, 0], spans[count, 1] = middle, middle, stop
         count += 1
 
@@ -134,11 +143,7 @@ def merge_pairs(clusters: np.ndarray, mergers: int) -> None:
     for cluster in range(size):
         costs[cluster] = 0 if clusters[4, cluster] else np.inf
     while mergers > 0:
-        lowest, leaders = spread(np.inf), spread(0)
-        for at in range(0, size, LANES):
-            leaders = where(load(costs, at) < lowest, lane_numbers() + at, leaders)
-            lowest = minimum(load(costs, at), lowest)
-        cluster = least(where(lowest == least(lowest), leaders, size))
+        cluster = _first_least(costs)
         partner, cost = _cheapest_partner(clusters, cluster)
         if np.float32(cost) > costs[cluster]:
             costs[cluster] = cost

@@ -57,7 +57,7 @@ class Cloud:
             with_alpha(points.astype(np.float32, copy=False), OPAQUE), weights[:, None]
         )
         self._planes[WEIGHT, self.size :] = 0
-        self._translucent = bool((self._planes[3] != OPAQUE).any())
+        self.translucent = bool((self._planes[3] != OPAQUE).any())
         self.points, self.weights = self._planes[:4, : self.size].T, self._planes[4, : self.size]
 
     def assign(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -70,7 +70,7 @@ class Cloud:
         distances = np.empty(len(labels), np.float32)
         totals = np.empty((len(centres), 6))
         codebook = make_codebook(centres)
-        translucent = self._translucent or bool((codebook[3, : len(centres)] != OPAQUE).any())
+        translucent = self.translucent or bool((codebook[3, : len(centres)] != OPAQUE).any())
         lloyd_steps(self._planes, codebook, translucent, steps, labels, distances, totals)
         moved = codebook[:4, : len(centres)].T
         return Fit(moved, labels[: self.size], distances[: self.size], totals)

@@ -12,8 +12,9 @@ from farm.methods.tiles import tile_rows
 from farm.pools import Pool
 from kernels.color import RGB_UNIT
 
-# The squared error of one level in each channel: steps that small are in any 8-bit image.
-_UNSEEN_ERROR = 3
+# A miss of one level in each channel is a step that any 8-bit image has. Where misses are rare,
+# they are the edges of text and lines, and may be larger. Both are squared RGB errors.
+_UNSEEN_ERROR, _UNSEEN_EDGE_ERROR, _RARE = 3, 8, 0.05
 
 
 def quantize_fast(
@@ -43,7 +44,10 @@ def _nearly_exact(summary: Summary, palette: np.ndarray) -> bool:
     distances = nearest(to_points(summary.colors, "rgb"), to_points(palette, "rgb"))[1]
     missed = summary.weights[distances > 0].sum()
     error = (summary.weights * distances).sum() / RGB_UNIT**2
-    return bool(error <= _UNSEEN_ERROR * min(missed, summary.weights.sum() / 2))
+    whole = summary.weights.sum()
+    if missed <= _RARE * whole:
+        return bool(error <= _UNSEEN_EDGE_ERROR * missed)
+    return bool(error <= _UNSEEN_ERROR * min(missed, whole / 2))
 
 
 def _missing_colors(

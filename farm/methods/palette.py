@@ -39,9 +39,9 @@ def palette_from_summary(
     """
     if summary.fits(colors):
         return arranged(summary.colors.astype(np.uint8), summary.has_clear)
-    cells, areas = summary.colors, summary.weights
+    cells = summary.colors
     lift = cells[:, 3].min() < 255
-    cloud = Cloud(_place(cells, metric, lift), areas)
+    cloud = Cloud(_place(cells, metric, lift), summary.weights)
     if start is not None:
         palette = with_alpha(start).copy()
         shown = palette[:, 3] > 0
@@ -50,10 +50,19 @@ def palette_from_summary(
         return palette[:, : start.shape[1]]
 
     count = colors - summary.has_clear
+    centres = _design(cloud, cells, count, metric, effort)
+    if summary.greatest_alpha == 255:
+        centres[centres[:, 3].argmax(), 3] = OPAQUE
+    return arranged(_distinct_colors(cloud, centres, count, metric), summary.has_clear)
+
+
+def _design(cloud: Cloud, cells: np.ndarray, count: int, metric: str, effort: int) -> np.ndarray:
+    """`count` centres for a cloud whose weights are areas, and whose colours are `cells`."""
+    areas = cloud.weights.astype(float)
     if metric == "perceptual":
         # Large areas count less than their size, the more so the more colours there are to share.
         cloud = Cloud(cloud.points, areas ** (1 - _DAMPING * math.sqrt(count / 256)))
-    boxes, _ = split_boxes(*_runs(cloud, lift), max(count * 3 // 2, 64), cuts=11)
+    boxes, _ = split_boxes(*_runs(cloud), max(count * 3 // 2, 64), cuts=11)
     fit = cloud.settle(boxes, 2 if metric == "perceptual" else 1)
     if metric == "perceptual":
         # The eye finds the worst places, so large errors count more than their square.
@@ -71,10 +80,7 @@ def palette_from_summary(
         fit = _refine(cloud, cloud.settle(fit.centres, 1), count - len(patches), effort)
     if metric == "perceptual":
         _snap_to_flat_areas(cloud, areas, fit)
-    centres = np.vstack([fit.centres, *reserved])
-    if summary.greatest_alpha == 255:
-        centres[centres[:, 3].argmax(), 3] = OPAQUE
-    return arranged(_distinct_colors(cloud, centres, count, metric), summary.has_clear)
+    return np.vstack([fit.centres, *reserved])
 
 
 def _place(colors: np.ndarray, metric: str, lift: bool) -> np.ndarray:
@@ -84,10 +90,10 @@ def _place(colors: np.ndarray, metric: str, lift: bool) -> np.ndarray:
     return points
 
 
-def _runs(cloud: Cloud, translucent: bool) -> tuple[np.ndarray, np.ndarray]:
+def _runs(cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:
     """Means and weights of runs of neighbouring cells: as good for boxes as cells, and fewer."""
     run = -(-cloud.size // _BOX_POINTS)
-    sums = np.vstack([cloud.points.T[: 3 + translucent] * cloud.weights, cloud.weights])
+    sums = np.vstack([cloud.points.T[: 3 + cloud.translucent] * cloud.weights, cloud.weights])
     runs = sums[:, ::run].copy()
     for offset in range(1, run):
         part = sums[:, offset::run]
@@ -128,8 +134,7 @@ def _distinct_colors(cloud: Cloud, centres: np.ndarray, count: int, metric: str)
     """Round centres to colours. The worst-served cells replace those that fall together."""
     colors = unique_colors(to_colors(centres, metric))
     if len(colors) < count:
-        lift = cloud.points[:, 3].max() > OPAQUE
-        errors = cloud.assign(_place(colors, metric, lift))[1] * cloud.weights
+        errors = cloud.assign(_place(colors, metric, cloud.translucent))[1] * cloud.weights
         worst = cloud.points[np.argsort(-errors, kind="stable")[: 2 * count]]
         colors = unique_colors(np.vstack([colors, to_colors(worst, metric)]))[:count]
     return colors

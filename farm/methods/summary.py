@@ -114,7 +114,7 @@ def _counted_samples(tile: np.ndarray) -> np.ndarray | None:
     table = np.zeros((_TABLE_SLOTS, 2), np.int32)
     if not count_colors(tile, table):
         return None
-    colors, counts = table[np.flatnonzero(table[:, 1] > 0)].T.copy()
+    colors, counts = table[np.flatnonzero(table.view(np.int64) != 0)].T.copy()
     samples = _sample(kernel_pixels(colors.view(np.uint8).reshape(1, -1, 4)), _EVERY_PIXEL, "rgb")
     # A weight has 32 bits, which only a single row of 67 million pixels could pass.
     counts = np.minimum(counts, 2**32 // FLAT_WEIGHT - 1)
