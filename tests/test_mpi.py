@@ -88,6 +88,10 @@ def test_a_slurm_allocation_alone_is_not_a_launcher(launch):
     assert json.loads(done.stdout)["ranks"] == 2
 
 
+def test_the_version_says_which_library_is_loaded(cli):
+    assert f"MPI: {library()}" in cli("--version").stdout
+
+
 def test_a_missing_library_names_the_extra(launch):
     done = launch("run", env=os.environ | {"MPI4PY_LIBMPI": "libnone.so"})
     assert done.returncode == 2

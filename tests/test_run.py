@@ -96,6 +96,7 @@ def test_tiny_images_and_batches_work(run, tmp_path, shape, merge, sizes):
     [
         (["missing.png"], "missing.png"),
         (["text.png"], "text.png"),
+        (["pipe"], "is a pipe"),
         (["clear.png"], "transparency"),
         (["--topology", "text.png"], "text.png"),
         (["--batches", "0"], "batches"),
@@ -114,6 +115,7 @@ def test_bad_input_gets_one_line_before_any_rank_starts(
 ):
     monkeypatch.setattr(os, "execv", lambda *_: pytest.fail("ranks were started"))
     (tmp_path / "text.png").write_text("not an image")
+    os.mkfifo(tmp_path / "pipe")
     Image.new("RGBA", (4, 4)).save(tmp_path / "clear.png")
     done = cli("run", *arguments)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)

@@ -56,7 +56,7 @@ def command(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Measure how a farm command scales over real ranks, beside the model's prediction."""
+    """Measure how a farm command scales over real ranks."""
     words = _checked_job(job or DEFAULT_JOB)
     check_outputs(None if csv == STANDARD_OUTPUT else csv, report, force=force)
     if json and csv == STANDARD_OUTPUT:

@@ -10,15 +10,16 @@ import traceback
 import warnings
 from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
 
 from farm.errors import FarmError
 from farm.pools.job import GRACE_S, run_job
+from farm.pools.launcher import find_mpiexec, library
 
 # Each is a module of this package with a function called `command`.
 COMMANDS = ("run", "simulate", "quantize", "video", "paper", "bench", "calibrate", "submit")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 SUMMARY = "A processor farm on MPI, its simulator, and a colour quantizer for images and video."
+EPILOG = "farm COMMAND --help describes a command."
 
 
 class Interrupted(BaseException):
@@ -38,10 +39,12 @@ def execute(arguments: list[str]) -> int:
     import typer
 
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    app.callback(help=SUMMARY, epilog="farm COMMAND --help describes a command.")(lambda: None)
+    version = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version and the MPI library."
+    )
+    app.callback(help=SUMMARY, epilog=EPILOG)(lambda version=version: None)
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        if find_spec(f"farm.cli.{name}"):
-            app.command(name)(import_module(f"farm.cli.{name}").command)
+        app.command(name)(import_module(f"farm.cli.{name}").command)
 
     def dispatch() -> int:
         try:
@@ -65,6 +68,20 @@ def guarded(action: Callable[[], int]) -> int:
         if os.environ.get("FARM_TRACEBACK"):
             traceback.print_exc()
         return _complain(f"{type(error).__name__}: {error} (FARM_TRACEBACK=1 shows where)", 1)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        import typer
+
+        print(f"transputer-farm {version('transputer-farm')}")
+        try:
+            print(f"MPI: {library()}\nlauncher: {find_mpiexec()}")
+        except FarmError as error:
+            print(f"MPI: {error}")
+        raise typer.Exit
 
 
 def _tune_process() -> None:

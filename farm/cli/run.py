@@ -85,7 +85,7 @@ def command(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Run the paper's two-layer LVQ on MPI ranks, and model its time on a transputer farm."""
+    """Run the paper's job on MPI ranks, and model its speed-up."""
     settings = TwoLayerSettings(batches, batch_size, colors, passes, merge_passes, merge, seed)
     machine = load_topology(
         topology,
@@ -100,6 +100,9 @@ def command(
     check_outputs(output, report, trace, save_workload, force=force)
     if emulate is not None and backend == "local":
         raise InputError("--emulate needs MPI ranks, so it cannot go with --backend local")
+
+    if image and image.is_fifo() and backend == "mpi" and current_launch() is None:
+        raise InputError(f"{image} is a pipe, and ranks need a file; or use --backend local")
 
     from farm.media.indexed import output_format
     from farm.media.samples import ASTRONAUT
