@@ -95,7 +95,7 @@ def sample_pixels(
                 weights = to_int(calm * (FLAT_WEIGHT - _BUSY_WEIGHT)) + _BUSY_WEIGHT
             store(block, 0, keys)
             store(block, LANES, weights * period * (taken if flat else 1))
-            weight, previous = 0, -1
+            weight, previous = np.int64(0), np.int64(-1)
             for lane in range(1 if flat else taken):
                 key = np.int64(block[0, lane])
                 fresh = key != previous

@@ -89,7 +89,7 @@ def search(
     mid_x, width_x = _extent(x)
     mid_y, width_y = _extent(y)
     mid_z, width_z = _extent(z)
-    mid_alpha, width_alpha = _extent(alpha) if with_alpha else (np.float32(0), np.float32(0))
+    mid_alpha, width_alpha = _extent(alpha if with_alpha else spread(0.0))
     opaque = where(alpha == OPAQUE, 1.0, 0.0)
     any_opaque = with_alpha and mask_bits(alpha == OPAQUE) != 0
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 PNGQUANT = shutil.which("pngquant", path=Path(sys.executable).parent) or "pngquant"
 
-# The fast method's constants were chosen on these images.
+# The fast method's constants were chosen on these photos, and on graphics.
 TUNED = {
     *("kodim01", "kodim05", "kodim09", "kodim21", "adirondack_chairs", "chili_peppers"),
     *("cosmic_vista", "easter_eggs", "king_penguin", "maya_beach", "peacock", "umbrellas"),
