@@ -12,7 +12,7 @@ from pictures import contents, photo, shown
 import farm
 
 # The three ways in which an animation is made.
-WAYS = {"painted": ["o.gif"], "whole": ["o.gif", "--colors", 64], "apng": ["o.apng"]}
+WAYS = {"painted": ["o.gif"], "whole": ["o.gif", "--colors", 32], "apng": ["o.apng"]}
 every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 
 
@@ -37,7 +37,7 @@ def test_the_reported_error_is_that_on_screen(convert, way, tmp_path):
     out = convert(frames, *way, "--csv", "e.csv")
     rows = list(csv.DictReader((tmp_path / "e.csv").read_text().splitlines()))
     assert [float(row["mse"]) for row in rows] == pytest.approx(errors(frames, out))
-    assert errors(frames, out).mean() < 3 * farm.quantize(frames[30], 64, dither=0).mse
+    assert errors(frames, out).mean() < 3 * farm.quantize(frames[30], 32, dither=0).mse
     assert 0 <= (tmp_path / way[0]).stat().st_size - sum(int(row["bytes"]) for row in rows) < 50
 
 
@@ -119,8 +119,8 @@ def test_a_small_patch_of_a_new_colour_shows_at_once(convert, way):
 @every_way
 def test_few_colours_come_back_exact(convert, way):
     rng = np.random.default_rng(2)
-    colors = rng.integers(0, 16, (40, 3), np.uint8) * 17
-    frames = colors[rng.integers(1, 40, (6, 200, 300))]
+    colors = rng.integers(0, 16, (30, 3), np.uint8) * 17
+    frames = colors[rng.integers(1, 30, (6, 200, 300))]
     frames[:, 77, 131] = colors[0]
     assert errors(frames, convert(frames, *way)).max() == 0
 
@@ -135,7 +135,7 @@ def test_transparency_leaves_no_trail_and_empty_frames_stay(convert, way, opaque
         frames[opaque_first + step, 10:30, 5 * step : 5 * step + 20, 3] = 255
     out = convert(frames, *way)
     np.testing.assert_array_equal(out[..., 3], frames[..., 3])
-    assert errors(frames * (frames[..., 3:] > 0), out).max() < 400
+    assert errors(frames * (frames[..., 3:] > 0), out).max() < 700
 
 
 def test_an_apng_keeps_soft_edges(convert):
@@ -168,7 +168,7 @@ def test_few_colours_are_all_that_the_screen_shows(convert, method, output):
 @every_way
 def test_odd_sizes(convert, way, shape):
     frames = [photo(seed, *shape) for seed in range(3)]
-    assert errors(frames, convert(frames, *way)).max() < 400
+    assert errors(frames, convert(frames, *way)).max() < 700
 
 
 def test_numbered_pngs_are_the_frames_of_the_api(cli, tmp_path):

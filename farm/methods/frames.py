@@ -72,8 +72,8 @@ def quantize_frames(
 def plan_frames(
     sources: Iterable[np.ndarray], tracker: Tracker, options: VideoOptions
 ) -> Iterator[Plan]:
-    limit = round(_NOISE * options.looseness**0.7)
-    block_limit = round(16 * _BLOCK_NOISE * options.looseness**0.4)
+    limit = round(_NOISE * options.looseness)
+    block_limit = round(16 * _BLOCK_NOISE * options.looseness)
     settled = np.empty(0, np.uint8)
     for source in sources:
         last, settled = settled, source

@@ -21,7 +21,7 @@ from farm.pools import LocalPool, Pool
 # Browsers show a frame for a tenth of a second if its delay is 10 ms or less.
 SHORTEST = {"gif": Fraction(2, 100), "apng": Fraction(11, 1000), "png": Fraction(0)}
 # So few colours are asked for as a look, so the screen never shows more.
-MOST_WHOLE_COLORS = 64
+MOST_WHOLE_COLORS = 32
 _SAMPLES = 1 << 17
 
 

@@ -17,8 +17,8 @@ WAYS = [
     "o.gif --quality 90",
     "o.gif --quality 60",
     "o.gif --quality 20",
-    "o.gif --colors 128",
     "o.gif --colors 64",
+    "o.gif --colors 32",
     "o.gif --colors 16",
     "o.gif --colors 16 --method som",
     "o.gif --colors 16 --method minvar",
@@ -68,7 +68,7 @@ def run(options):
     table("The same frames, repeated", rows)
 
     rows = []
-    for quality in (80, 50):
+    for quality in (80, 50, 20):
         flags = "--quality", quality, "--metric", "rgb", "--dither", 0, "-o", "o.gif", "--force"
         run_command([sys.executable, "-c", LIBRARY_ENCODER, "video", folder, *flags], scratch)
         rows.append({"quality": quality, **judge(folder, scratch / "o.gif")})
