@@ -8,10 +8,10 @@ from farm.errors import FarmError, InputError
 _HOMES = {
     "quantize": "farm.methods.quantize",
     "Quantized": "farm.methods.result",
-    "quantize_frames": "farm.methods.frames",
+    "quantize_frames": "farm.methods.video.frames",
     "simulate": "farm.methods.study",
     "sweep": "farm.methods.study",
-    "SomSettings": "farm.methods.settings",
+    "SomSettings": "farm.methods.papers.settings",
     "LocalPool": "farm.pools",
     **dict.fromkeys(("Topology", "load_topology"), "farm.model.topology"),
     **dict.fromkeys(

@@ -11,7 +11,7 @@ from pytest import approx
 
 import farm
 from farm.errors import FarmError, InputError
-from farm.methods.costs import paper_workload
+from farm.methods.papers.costs import paper_workload
 from farm.model import calibration, emulation
 from farm.model.topology import load_topology
 from farm.model.workload import Farm, Tasks, Workload

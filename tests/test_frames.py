@@ -13,10 +13,10 @@ from PIL import Image
 
 import farm
 from farm.media import gif
-from farm.methods.painter import Painter
-from farm.methods.settings import SomSettings
-from farm.methods.som import SomTracker
-from farm.methods.video_options import video_options
+from farm.methods.papers.settings import SomSettings
+from farm.methods.papers.som import SomTracker
+from farm.methods.video.options import video_options
+from farm.methods.video.painter import Painter
 from farm.pools import LocalPool
 from kernels.motion import LIFE_UNIT, look_ahead, measure_motion
 from kernels.steady import settle

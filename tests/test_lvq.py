@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.methods import costs, lvq
-from farm.methods.settings import TwoLayerSettings
+from farm.methods.papers import costs, lvq
+from farm.methods.papers.settings import TwoLayerSettings
 from kernels.competitive import train
 
 

@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import shortest_path
 
 from farm.errors import InputError
-from farm.methods.costs import paper_workload
+from farm.methods.papers.costs import paper_workload
 from farm.model import units
 from farm.model.network import SHAPES
 from farm.model.topology import Topology, load_topology, presets, topology_text

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from farm.media.samples import COFFEE
-from farm.methods.sequence_study import pan
-from farm.methods.settings import SomSettings, SomStart
-from farm.methods.som import SomTracker
+from farm.methods.papers.sequence_study import pan
+from farm.methods.papers.settings import SomSettings, SomStart
+from farm.methods.papers.som import SomTracker
 
 
 def test_both_papers_are_reproduced(cli, tmp_path):

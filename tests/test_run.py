@@ -9,8 +9,8 @@ from PIL import Image
 
 import farm
 from farm.media.samples import ASTRONAUT
-from farm.methods.baselines import histogram_palette
 from farm.methods.options import METHODS
+from farm.methods.papers.baselines import histogram_palette
 
 PHOTO = np.asarray(Image.open(ASTRONAUT))
 

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 from test_lvq import plain_winner
 
-from farm.methods import lvq
-from farm.methods.second_layer import FIRST_RATE, critical_values, second_layer
-from farm.methods.settings import TwoLayerSettings
+from farm.methods.papers import lvq
+from farm.methods.papers.second_layer import FIRST_RATE, critical_values, second_layer
+from farm.methods.papers.settings import TwoLayerSettings
 from kernels import similarity
 from kernels.jit import kernel
 from kernels.second_layer import VARIANCE_FLOOR

@@ -16,7 +16,7 @@ Colors = Annotated[int, typer.Option(min=2, max=256, help="Size of the palette."
 Threads = Annotated[
     int | None,
     typer.Option(
-        min=1, help="Local threads, when there is no launcher.", show_default="one a core"
+        min=1, help="Threads of this process.", show_default="one a core; under a launcher, one"
     ),
 ]
 

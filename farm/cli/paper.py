@@ -41,10 +41,10 @@ def command(
     check_outputs(report, force=force)
 
     from farm.media.samples import ASTRONAUT, COFFEE
-    from farm.methods import table_one
-    from farm.methods.experiment import read_opaque
-    from farm.methods.sequence_study import pan, read_sequence, study_sequence
-    from farm.methods.speed_up import speed_ups
+    from farm.methods.papers import table_one
+    from farm.methods.papers.experiment import read_opaque
+    from farm.methods.papers.sequence_study import pan, read_sequence, study_sequence
+    from farm.methods.papers.speed_up import speed_ups
     from farm.report.papers import findings, write_papers_page
     from farm.report.tables import print_table
 

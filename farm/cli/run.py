@@ -12,9 +12,9 @@ from farm.cli import model_flags as flags
 from farm.cli.common import Colors, Force, Json, Seed, Threads, print_json
 from farm.errors import InputError
 from farm.files import check_outputs
-from farm.methods.settings import Merge, TwoLayerSettings
+from farm.methods.papers.settings import Merge, TwoLayerSettings
 from farm.model.topology import DEFAULT, Topology, load_topology
-from farm.pools import LocalPool, job_pool, mpi_pool
+from farm.pools import job_pool, local_pool, mpi_pool
 from farm.pools.launcher import MAX_LOCAL_RANKS, current_launch, library, relaunch
 
 if TYPE_CHECKING:
@@ -106,8 +106,8 @@ def command(
 
     from farm.media.indexed import output_format
     from farm.media.samples import ASTRONAUT
-    from farm.methods.experiment import read_opaque, run_single_layer, snr_db
-    from farm.methods.two_layer import run_two_layer
+    from farm.methods.papers.experiment import read_opaque, run_single_layer, snr_db
+    from farm.methods.papers.two_layer import run_two_layer
     from farm.model import emulation
     from farm.model.simulator import check_size, simulate
 
@@ -121,7 +121,7 @@ def command(
         _start_ranks(ranks or min(machine.workers + 1, USUAL_RANKS), machine, emulate)
 
     on_ranks = mpi_pool() if backend == "mpi" else None
-    pool = job_pool(threads) if backend == "mpi" else LocalPool(threads)
+    pool = job_pool(threads) if backend == "mpi" else local_pool(threads)
     job = partial(run_two_layer, pixels, settings)
     start = time.perf_counter()
     result, workload = job(pool)

@@ -16,8 +16,8 @@ from farm.errors import InputError
 from farm.files import atomic_write, check_outputs
 from farm.media.numbered import DEFAULT_NAME, NUMBER, check_pattern
 from farm.methods.options import METRICS
-from farm.methods.settings import SomSettings, SomStart
-from farm.methods.video_options import (
+from farm.methods.papers.settings import SomSettings, SomStart
+from farm.methods.video.options import (
     DEFAULT_QUALITY,
     MAX_QUALITY,
     MIN_QUALITY,
@@ -27,7 +27,7 @@ from farm.methods.video_options import (
 from farm.model import units
 
 if TYPE_CHECKING:
-    from farm.methods.video import Written
+    from farm.methods.video.writers import Written
 
 MAX_RATE = 1000
 _KINDS = {".gif": "gif", ".apng": "apng", ".png": "apng"}
@@ -120,13 +120,14 @@ def command(
         raise InputError("--json and --csv - cannot share standard output")
 
     from farm.media.clip import Clip
-    from farm.methods.video import SHORTEST, WRITERS
-    from farm.pools import LocalPool, job_pool
+    from farm.methods.video.writers import SHORTEST, WRITERS
+    from farm.pools import job_pool, local_pool
 
-    clip = Clip(source, rate, width, *span)
+    readers = local_pool(threads)
+    clip = Clip(source, rate, width, *span, threads=readers.workers)
     clip.plays = clip.plays if plays is None else plays
     tally = _Tally(keep_rows=bool(csv or plot))
-    writer = WRITERS[kind](clip, path, options, job_pool(threads), LocalPool(threads))
+    writer = WRITERS[kind](clip, path, options, job_pool(threads), readers)
     total = 100 if clip.seconds else None
     with closing(writer):
         for _ in progress(tally.percents(writer, clip.seconds), source.name, total):

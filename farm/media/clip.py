@@ -37,7 +37,8 @@ class _Source(Protocol):
 class Clip:
     """A video, an animation or a folder of frames. It can be read more than once.
 
-    For a folder `rate` is that of its frames, and otherwise one to resample to.
+    For a folder `rate` is that of its frames, and otherwise one to resample to. A video is
+    decoded on `threads`.
     """
 
     def __init__(
@@ -47,10 +48,11 @@ class Clip:
         width: int | None = None,
         start: Fraction = Fraction(0),
         duration: Fraction | None = None,
+        threads: int = 1,
     ) -> None:
         self.path, self._start, self._duration = path, start, duration
         self._rate = None if path.is_dir() else rate
-        self._source = _open(path, rate, width)
+        self._source = _open(path, rate, width, threads)
         self.plays = self._source.plays
         self.dropped = 0
 
@@ -111,7 +113,7 @@ def check_frame(pixels: np.ndarray, size: tuple[int, int] | None, clip: str) -> 
     return width, height
 
 
-def _open(path: Path, rate: Fraction | None, width: int | None) -> _Source:
+def _open(path: Path, rate: Fraction | None, width: int | None, threads: int) -> _Source:
     if path.is_dir():
         return Folder(path, rate or FOLDER_RATE, width)
     if path.exists() and not path.is_file():
@@ -127,4 +129,4 @@ def _open(path: Path, rate: Fraction | None, width: int | None) -> _Source:
         raise missing_extra(f"{path} is no GIF, APNG or WebP, so it needs PyAV", "video")
     from farm.media.movie import Movie
 
-    return Movie(path, width)
+    return Movie(path, width, threads)

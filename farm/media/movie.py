@@ -19,6 +19,7 @@ from farm.media.stored import check_size
 from farm.media.timing import Shot
 
 _USUAL_RATE = 25
+_MOST_THREADS = 16  # FFmpeg advises against more.
 _HDR_CURVES = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 # The other containers only estimate their length, so a shortfall proves nothing.
 _STATE_THEIR_LENGTH = ("mov", "matroska", "avi", "flv")
@@ -31,8 +32,8 @@ class Movie:
 
     plays = 0
 
-    def __init__(self, path: Path, width: int | None) -> None:
-        self._path, self._width = path, width
+    def __init__(self, path: Path, width: int | None, threads: int) -> None:
+        self._path, self._width, self._threads = path, width, threads
         self._reformatter, self._lock = VideoReformatter(), threading.Lock()
         with self._opened() as (container, stream):
             self._rate = stream.guessed_rate or stream.average_rate or Fraction(_USUAL_RATE)
@@ -43,6 +44,7 @@ class Movie:
         """The frames, from the last key frame before `start`."""
         with self._opened() as (container, stream):
             stream.thread_type = "AUTO"
+            stream.thread_count = min(self._threads, _MOST_THREADS)
             frames = self._decode(container, stream)
             if (first := next(frames, None)) is None:
                 raise InputError(f"{self._path} has no video frames")

@@ -29,6 +29,7 @@ _ADAM7 = (
 )
 _WANTED = b"IHDR PLTE tRNS iCCP gAMA cHRM sRGB cICP pHYs eXIf acTL".split()
 _PIECE_BYTES = 1 << 18
+_INFLATE_ERROR: type[Exception] = zlib_ng.error  # type: ignore[assignment]
 _MAX_PROFILE_BYTES = 1 << 26
 
 
@@ -124,7 +125,7 @@ class _Inflater:
     def _inflate(self, piece: bytes | bytearray, size: int) -> bytes:
         try:
             return self._state.decompress(piece, size)
-        except zlib_ng.error as error:
+        except _INFLATE_ERROR as error:
             raise _damaged("its pixel data does not decompress") from error
 
 
@@ -204,7 +205,7 @@ def _metadata(chunks: dict[bytes, bytes], grey: bool) -> Metadata:
         return struct.unpack(form, body) if len(body) == struct.calcsize(form) else ()
 
     icc = None
-    with suppress(zlib_ng.error):
+    with suppress(_INFLATE_ERROR):
         packed = chunks.get(b"iCCP", b"").partition(b"\0\0")[2]
         icc = zlib_ng.decompressobj().decompress(packed, _MAX_PROFILE_BYTES)
     gamma, intent, size = fields(b"gAMA", ">I"), fields(b"sRGB", "B"), fields(b"pHYs", ">IIB")

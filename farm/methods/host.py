@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from farm.methods import costs
-from farm.methods.lvq import draw_batches, learn_batch
-from farm.methods.settings import TwoLayerSettings
+from farm.methods.papers import costs
+from farm.methods.papers.lvq import draw_batches, learn_batch
+from farm.methods.papers.settings import TwoLayerSettings
 from farm.model.calibration import measure_links, measure_operation
 from farm.model.emulation import Ranks
 from farm.model.topology import Topology

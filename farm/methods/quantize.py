@@ -55,7 +55,7 @@ def quantize(
     elif (exact := exact_palette(pixels, colors)) is not None:
         result = map_image(pixels, exact, pool=pool)
     else:
-        from farm.methods.classic import classic_palette
+        from farm.methods.papers.classic import classic_palette
 
         if alpha_range(pixels)[0] < 255:
             raise InputError(f"the method {method} cannot keep transparency; use the method fast")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from farm.errors import InputError
-from farm.methods.costs import paper_workload
+from farm.methods.papers.costs import paper_workload
 from farm.model import keys, units
 from farm.model.topology import DEFAULT, KEYS, Topology, load_topology
 from farm.model.workload import MAX_TASKS, UNIFORM_KEYS, Workload, load_workload, uniform_workload

@@ -8,7 +8,7 @@ from farm.pools.job import mpi_pool
 from farm.pools.launcher import current_launch
 from farm.pools.local import LocalPool
 
-__all__ = ["LocalPool", "Pool", "job_pool", "lending", "mpi_pool"]
+__all__ = ["LocalPool", "Pool", "job_pool", "lending", "local_pool", "mpi_pool"]
 
 _lent: list[Pool] = []
 
@@ -17,7 +17,12 @@ def job_pool(threads: int | None = None) -> Pool:
     """The pool of a command: the ranks of the launcher that started it, or else local threads."""
     if _lent:
         return _lent[-1]
-    return mpi_pool() or LocalPool(threads or (1 if current_launch() else None))
+    return mpi_pool() or local_pool(threads)
+
+
+def local_pool(threads: int | None = None) -> LocalPool:
+    """A command's own threads: by default one a core, but one a rank under a launcher."""
+    return LocalPool(threads or (1 if current_launch() else None))
 
 
 @contextmanager

@@ -10,11 +10,11 @@ from scipy.cluster.vq import vq
 from sklearn.cluster import KMeans
 
 import farm
-from farm.methods.experiment import run_single_layer
-from farm.methods.lvq import draw_batches
 from farm.methods.mapping import map_image
-from farm.methods.settings import TwoLayerSettings
-from farm.methods.two_layer import run_two_layer
+from farm.methods.papers.experiment import run_single_layer
+from farm.methods.papers.lvq import draw_batches
+from farm.methods.papers.settings import TwoLayerSettings
+from farm.methods.papers.two_layer import run_two_layer
 from farm.pools.launcher import mpiexec_command
 
 PAPER = TwoLayerSettings()

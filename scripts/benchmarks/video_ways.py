@@ -28,8 +28,8 @@ WAYS = [
 ]
 # The command with whole frames and Pillow's encoder at any number of colours.
 LIBRARY_ENCODER = """
-import farm.cli.main, farm.methods.video
-farm.methods.video.MOST_WHOLE_COLORS = 256
+import farm.cli.main, farm.methods.video.writers
+farm.methods.video.writers.MOST_WHOLE_COLORS = 256
 farm.cli.main.main()
 """
 

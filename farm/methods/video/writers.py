@@ -14,8 +14,8 @@ from farm.files import atomic_write
 from farm.media import gif
 from farm.media.clip import Clip, Frame
 from farm.media.timing import ticks
-from farm.methods.segments import Coded, with_next
-from farm.methods.video_options import VideoOptions
+from farm.methods.video.options import VideoOptions
+from farm.methods.video.segments import Coded, with_next
 from farm.pools import LocalPool, Pool
 
 # Browsers show a frame for a tenth of a second if its delay is 10 ms or less.
@@ -56,7 +56,7 @@ def write_apng(
     """The format has one palette, so the clip is read twice."""
     from farm.media import apng
     from farm.methods.space import with_alpha
-    from farm.methods.whole import apng_picture, code_whole
+    from farm.methods.video.whole import apng_picture, code_whole
 
     read = partial(clip.frames, SHORTEST["apng"], mapper=readers.map)
     palette, count = _one_palette(read(), options, pool)
@@ -74,8 +74,8 @@ def write_pngs(
     clip: Clip, pattern: Path, options: VideoOptions, pool: Pool, readers: LocalPool
 ) -> Generator[Written, None, None]:
     from farm.media.numbered import numbered_files
-    from farm.methods.tracking import make_tracker
-    from farm.methods.whole import code_whole, png_file
+    from farm.methods.video.tracking import make_tracker
+    from farm.methods.video.whole import code_whole, png_file
 
     frames = clip.frames(mapper=readers.map)
     with numbered_files(pattern) as write:
@@ -95,7 +95,7 @@ def _written(coded: Coded, size: int) -> Written:
 def _gif_pictures(frames: Iterator[Frame], options: VideoOptions, pool: Pool) -> Iterator[Coded]:
     """Paint as long as the clip is opaque. From the frame before it is not, draw whole frames."""
     if options.method == "fast" and options.colors > MOST_WHOLE_COLORS:
-        from farm.methods.painted import code_painted
+        from farm.methods.video.painted import code_painted
 
         unpainted: list[Frame] = []
 
@@ -111,8 +111,8 @@ def _gif_pictures(frames: Iterator[Frame], options: VideoOptions, pool: Pool) ->
         if not unpainted:
             return
         frames = chain(unpainted, frames)
-    from farm.methods.tracking import make_tracker
-    from farm.methods.whole import code_whole, gif_picture
+    from farm.methods.video.tracking import make_tracker
+    from farm.methods.video.whole import code_whole, gif_picture
 
     yield from code_whole(frames, make_tracker(options), gif_picture, options, pool)
 
@@ -123,7 +123,7 @@ def _one_palette(
     """A palette for a whole clip, and the number of its frames."""
     from farm.methods.palette import palette_from_summary
     from farm.methods.summary import merge_summaries, summarise
-    from farm.methods.tracking import EFFORT, check_opaque, make_tracker
+    from farm.methods.video.tracking import EFFORT, check_opaque, make_tracker
 
     count, first = 0, np.empty(0)
 

@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from farm.methods import costs
-from farm.methods.lvq import Classes, draw_batches, learn_batch, to_palette
 from farm.methods.mapping import map_image
+from farm.methods.papers import costs
+from farm.methods.papers.lvq import Classes, draw_batches, learn_batch, to_palette
+from farm.methods.papers.second_layer import second_layer
+from farm.methods.papers.settings import TwoLayerSettings
+from farm.methods.papers.weighted_merge import weighted_merge
 from farm.methods.quantize import exact_palette
 from farm.methods.result import Quantized
-from farm.methods.second_layer import second_layer
-from farm.methods.settings import TwoLayerSettings
-from farm.methods.weighted_merge import weighted_merge
 from farm.model.workload import Phase, Workload
 from farm.pools import Pool
 

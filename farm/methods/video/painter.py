@@ -17,7 +17,7 @@ from farm.methods.clusters import (
 )
 from farm.methods.quantize import exact_palette
 from farm.methods.space import with_alpha
-from farm.methods.video_options import VideoOptions
+from farm.methods.video.options import VideoOptions
 from kernels.motion import RUN, SPARE_SAMPLES, find_active, sample_stale
 from kernels.paint import paint_patch
 

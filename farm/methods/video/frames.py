@@ -18,11 +18,11 @@ from farm.errors import InputError
 from farm.media.clip import Clip, check_frame, plain_pixels
 from farm.media.image import read_image
 from farm.methods.mapping import map_image
+from farm.methods.papers.settings import SomSettings
 from farm.methods.quantize import as_pixels
 from farm.methods.result import Quantized
-from farm.methods.settings import SomSettings
-from farm.methods.tracking import Tracker, make_tracker
-from farm.methods.video_options import VideoOptions, video_options
+from farm.methods.video.options import VideoOptions, video_options
+from farm.methods.video.tracking import Tracker, make_tracker
 from farm.pools import LocalPool, Pool
 from kernels.steady import mean_error, mix, overshoot, settle
 
@@ -60,13 +60,14 @@ def quantize_frames(
     Frames are mapped on `pool`, by default a thread for each core, with the same result for any.
     """
     options = video_options(colors, method, metric, dither, seed, quality, som)
+    pool = pool or LocalPool()
     sources: Iterable[np.ndarray]
     if isinstance(frames, str | os.PathLike):
-        sources = (frame.pixels for frame in Clip(Path(frames)).frames())
+        sources = (frame.pixels for frame in Clip(Path(frames), threads=pool.workers).frames())
     else:
         sources = _checked(_images(frames))
     plans = plan_frames(sources, make_tracker(options), options)
-    return (pool or LocalPool()).map(partial(render, options), plans)
+    return pool.map(partial(render, options), plans)
 
 
 def plan_frames(

@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 
 from farm.methods.clusters import ERROR, WEIGHT, Cloud, finalise, split_boxes
-from farm.methods.lvq import to_palette
 from farm.methods.options import MAX_EFFORT
+from farm.methods.papers.lvq import to_palette
 from farm.methods.summary import summarise
 
 LBG_ITERATIONS = 8  # after each split

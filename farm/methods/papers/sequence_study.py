@@ -11,10 +11,10 @@ import numpy as np
 
 from farm.errors import InputError
 from farm.media.clip import Clip
-from farm.methods.baselines import minvar_palette
 from farm.methods.mapping import map_image
-from farm.methods.settings import SomSettings, SomStart
-from farm.methods.som import SomTracker
+from farm.methods.papers.baselines import minvar_palette
+from farm.methods.papers.settings import SomSettings, SomStart
+from farm.methods.papers.som import SomTracker
 from farm.pools import Pool
 
 COLORS = 16

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from farm.methods.lvq import COLUMNS, ROWS, Classes, cube_weights
-from farm.methods.settings import TwoLayerSettings
+from farm.methods.papers.lvq import COLUMNS, ROWS, Classes, cube_weights
+from farm.methods.papers.settings import TwoLayerSettings
 from kernels.competitive import MOMENTS, PRODUCTS
 from kernels.second_layer import merge_classes
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from farm.methods.settings import TwoLayerSettings
+from farm.methods.papers.settings import TwoLayerSettings
 from kernels.competitive import COUNT, MOMENTS, PRODUCTS, SUMS, recall, train
 
 # The paper gives no rate and no neighbourhood. The rate falls linearly to zero, and the winner

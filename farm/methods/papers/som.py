@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from farm.methods.baselines import minvar_palette
-from farm.methods.lvq import cube_weights, pixel_weights
-from farm.methods.settings import SomSettings
+from farm.methods.papers.baselines import minvar_palette
+from farm.methods.papers.lvq import cube_weights, pixel_weights
+from farm.methods.papers.settings import SomSettings
 from kernels.competitive import train
 
 FIRST_RATE = 0.1

@@ -9,12 +9,12 @@ import numpy as np
 from farm.media import apng, gif
 from farm.media.clip import Frame
 from farm.media.indexed import encode_png
-from farm.methods.frames import Plan, plan_frames, render
 from farm.methods.result import Quantized
-from farm.methods.segments import Coded, Relay, segment_length, with_next
 from farm.methods.space import with_alpha
-from farm.methods.tracking import Tracker
-from farm.methods.video_options import VideoOptions
+from farm.methods.video.frames import Plan, plan_frames, render
+from farm.methods.video.options import VideoOptions
+from farm.methods.video.segments import Coded, Relay, segment_length, with_next
+from farm.methods.video.tracking import Tracker
 from farm.pools import Pool
 
 

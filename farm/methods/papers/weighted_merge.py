@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from farm.methods import costs
 from farm.methods.clusters import RELAXATION, accumulate, finalise, split_boxes
-from farm.methods.lvq import Classes
-from farm.methods.settings import TwoLayerSettings
+from farm.methods.papers import costs
+from farm.methods.papers.lvq import Classes
+from farm.methods.papers.settings import TwoLayerSettings
 from farm.model.workload import Phase
 from farm.pools import Pool
 

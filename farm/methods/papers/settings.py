@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from farm.errors import InputError, check_whole
-from farm.methods.costs import paper_workload
+from farm.methods.papers.costs import paper_workload
 from farm.model.workload import Phase, Workload
 
 Merge = Literal["proximity", "statistical", "weighted"]

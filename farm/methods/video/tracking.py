@@ -11,7 +11,7 @@ from farm.methods.clusters import ERROR, WEIGHT, Cloud
 from farm.methods.palette import palette_from_summary
 from farm.methods.space import to_points, with_alpha
 from farm.methods.summary import Summary, summarise
-from farm.methods.video_options import VideoOptions
+from farm.methods.video.options import VideoOptions
 from farm.pools import LocalPool
 
 Tracker = Callable[[np.ndarray], np.ndarray]
@@ -27,8 +27,8 @@ _ENTRIES_PER_PATCH = 8
 def make_tracker(options: VideoOptions) -> Tracker:
     if options.method == "fast":
         return _SteadyTracker(options).follow
-    from farm.methods.classic import classic_palette
-    from farm.methods.som import SomTracker
+    from farm.methods.papers.classic import classic_palette
+    from farm.methods.papers.som import SomTracker
 
     method = "minvar" if options.method == "first" else options.method
     design: Tracker = partial(

@@ -8,11 +8,11 @@ import numpy as np
 
 from farm.errors import InputError
 from farm.media.image import Picture, read_image
-from farm.methods.lvq import single_layer_palette
 from farm.methods.mapping import map_image
+from farm.methods.papers.lvq import single_layer_palette
+from farm.methods.papers.settings import TwoLayerSettings
 from farm.methods.quantize import exact_palette
 from farm.methods.result import Quantized
-from farm.methods.settings import TwoLayerSettings
 
 
 def read_opaque(path: Path) -> Picture:

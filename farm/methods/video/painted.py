@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from farm.media.clip import Frame
-from farm.methods.painter import Painter, Patch
-from farm.methods.segments import Coded, Relay, segment_length
-from farm.methods.video_options import VideoOptions
+from farm.methods.video.options import VideoOptions
+from farm.methods.video.painter import Painter, Patch
+from farm.methods.video.segments import Coded, Relay, segment_length
 from farm.pools import Pool
 from kernels.motion import (
     LIFE_UNIT,

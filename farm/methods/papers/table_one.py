@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from farm.methods.experiment import run_single_layer, snr_db
+from farm.methods.papers.experiment import run_single_layer, snr_db
+from farm.methods.papers.settings import TwoLayerSettings
+from farm.methods.papers.two_layer import run_two_layer
 from farm.methods.quantize import quantize
 from farm.methods.result import Quantized
-from farm.methods.settings import TwoLayerSettings
-from farm.methods.two_layer import run_two_layer
 from farm.pools import LocalPool, Pool
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from farm.methods import baselines
-from farm.methods.lvq import single_layer_palette, to_palette
-from farm.methods.settings import SomSettings, TwoLayerSettings
-from farm.methods.som import SomTracker
-from farm.methods.two_layer import two_layer_palette
+from farm.methods.papers import baselines
+from farm.methods.papers.lvq import single_layer_palette, to_palette
+from farm.methods.papers.settings import SomSettings, TwoLayerSettings
+from farm.methods.papers.som import SomTracker
+from farm.methods.papers.two_layer import two_layer_palette
 from farm.pools import Pool
 
 

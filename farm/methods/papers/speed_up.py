@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from farm.methods import costs
-from farm.methods.settings import TwoLayerSettings
-from farm.methods.two_layer import two_layer_palette
+from farm.methods.papers import costs
+from farm.methods.papers.settings import TwoLayerSettings
+from farm.methods.papers.two_layer import two_layer_palette
 from farm.model.simulator import simulate
 from farm.model.topology import Topology, load_topology
 from farm.model.workload import Serial, Workload

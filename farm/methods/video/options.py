@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from farm.errors import InputError, check_whole
 from farm.methods.options import DEFAULT_EFFORT, METHODS, check_options
-from farm.methods.settings import SomSettings
+from farm.methods.papers.settings import SomSettings
 
 VIDEO_METHODS = (*METHODS, "first")
 MIN_QUALITY, DEFAULT_QUALITY, MAX_QUALITY = 1, 80, 100

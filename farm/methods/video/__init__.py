@@ -1,0 +1,1 @@
+"""Clips: palettes that follow a scene, and the frames that are written with them."""
