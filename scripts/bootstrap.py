@@ -58,6 +58,8 @@ def prepare(extra: str) -> None:
     if not (VENV / "bin" / "pip").exists() or not PYTHON.exists():
         subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
     install(extra)
+    # pip compiles no editable package, and where Python may not write bytecode each rank would.
+    subprocess.run([PYTHON, "-m", "compileall", "-q", ROOT / "farm", ROOT / "kernels"], check=True)
     link_debians_mpich()
     if not mpi_works():
         MPICH_LINK.unlink(missing_ok=True)

@@ -42,7 +42,11 @@ def execute(arguments: list[str]) -> int:
     version = typer.Option(
         False, "--version", callback=_show_version, help="Show the version and the MPI library."
     )
-    app.callback(help=SUMMARY, epilog=EPILOG)(lambda version=version: None)
+
+    @app.callback(help=SUMMARY, epilog=EPILOG)
+    def options(version: bool = version) -> None:
+        """Flags that come before the command."""
+
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
         app.command(name)(import_module(f"farm.cli.{name}").command)
 
