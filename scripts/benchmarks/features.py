@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import skimage
+from ffmpeg_gif import MODES
 from footage import pan, save_frames
 from harness import FARM, Options, best_times, run_command, table
 from PIL import Image, ImageDraw
@@ -157,7 +158,7 @@ def clips(folder: Path, size: tuple[int, int], count: int) -> None:
         "numbered PNGs": (f"out-{count}/", {}),
     }
     peer = [sys.executable, Path(__file__).with_name("ffmpeg_gif.py"), source / "%05d.png"]
-    peer_s = run_command([*peer, folder / "peer.gif", "one palette, no dither"]).seconds
+    peer_s = run_command([*peer, next(iter(MODES)), folder / "peer.gif"]).seconds
     rows = []
     for name, (output, settings) in cases.items():
         flags = [f"--{key}={value}" for key, value in settings.items()]
