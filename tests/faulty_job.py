@@ -33,6 +33,7 @@ def write(fault, number):
             time.sleep(1000)
         if number == 5 and fault.startswith("SIG") and first_time():
             os.kill(os.getpid(), signal.Signals[fault])
+            Path("struck").write_text("and went on")
         stream.write(b"and half")
     return number
 

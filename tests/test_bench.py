@@ -7,8 +7,9 @@ from functools import partial
 import pytest
 from PIL import Image
 
-from farm.model.recording import RecordingPool, RepeatingPool, repeated_workload
+from farm.model.recording import RecordingPool, RepeatingPool, replayed
 from farm.model.scaling import karp_flatt
+from farm.model.workload import Broadcast, Farm, Tasks, Workload
 from farm.pools import LocalPool
 from farm.pools.local import usable_cores
 
@@ -32,7 +33,18 @@ def test_a_recording_has_every_task_and_its_bytes():
         *("serial work", "shared data", "tasks", "serial work")
     ]
     assert [run.receive for run in workload.phases[2].tasks] == pytest.approx([1000, 5000], abs=30)
-    assert repeated_workload(workload, 4).phases[2].count == 8
+
+
+def test_a_replay_sends_shared_data_only_to_workers_that_get_a_task():
+    recording = Workload("job", [Broadcast("shared", 100), Farm("f", [Tasks(send=1)] * 2)])
+
+    def runs(workers, copies):
+        (farm,) = replayed(recording, workers, copies).phases
+        return [(run.count, run.send) for run in farm.tasks]
+
+    assert runs(workers=4096, copies=1) == [(1, 101), (1, 101)]
+    assert runs(workers=1, copies=1) == [(1, 101), (1, 1)]
+    assert runs(workers=3, copies=4) == [(3, 101), (1, 1), (4, 1)]
 
 
 def test_it_starts_its_own_ranks_and_labels_every_point(launch, tmp_path):

@@ -62,6 +62,11 @@ def test_the_job_outlives_a_slow_hung_or_dismissed_worker(faulty, fault, ranks):
     assert (done.returncode, done.stdout, files) == (0, "66\n", 12), done.stderr
 
 
+def test_a_signal_never_cuts_a_workers_task_short(faulty, tmp_path):
+    faulty("SIGTERM")
+    assert (tmp_path / "struck").read_text() == "and went on"
+
+
 def test_a_killed_worker_leaves_nothing_half_written(faulty):
     done, files = faulty("SIGKILL")
     assert done.returncode != 0 or files == 12

@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import os
-import signal
 import sys
 import time
 import traceback
@@ -12,7 +11,7 @@ from collections.abc import Callable
 from importlib import import_module
 
 from farm.errors import FarmError
-from farm.pools.job import GRACE_S, run_job
+from farm.pools.job import GRACE_S, on_stop_signals, run_job
 from farm.pools.launcher import find_mpiexec, library
 
 # Each is a module of this package with a function called `command`.
@@ -28,7 +27,7 @@ class Interrupted(BaseException):
 
 def main() -> None:
     _tune_process()
-    _on_signals(_interrupt)
+    on_stop_signals(_interrupt)
     status = guarded(lambda: run_job(lambda: execute(sys.argv[1:])))
     gc.freeze()  # Spares the last collection, a tenth of a short command.
     sys.exit(status)
@@ -113,10 +112,5 @@ def _interrupt(number: int, frame: object) -> None:
         if time.monotonic() > give_up_at:
             os._exit(128 + number)
 
-    _on_signals(again)
+    on_stop_signals(again)
     raise Interrupted(number)
-
-
-def _on_signals(handler: Callable[[int, object], None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handler)

@@ -28,15 +28,27 @@ class RepeatingPool:
         return islice(self.pool.map(task, repeated), self.copies - 1, None, self.copies)
 
 
-def repeated_workload(workload: Workload, copies: int) -> Workload:
-    """What a RepeatingPool makes of a workload."""
-    phases = [
-        Farm(phase.name, tuple(replace(run, count=run.count * copies) for run in phase.tasks))
-        if isinstance(phase, Farm)
-        else phase
-        for phase in workload.phases
-    ]
-    return replace(workload, phases=tuple(phases))
+def replayed(recording: Workload, workers: int, copies: int) -> Workload:
+    """A recording as `workers` ranks would run it through a RepeatingPool.
+
+    The pool sends a farm's shared data with each worker's first item, and so never to an idle one.
+    """
+    phases: list[Phase] = []
+    shared = 0.0
+    for phase in recording.phases:
+        if isinstance(phase, Broadcast):
+            shared = phase.size
+        elif isinstance(phase, Farm):
+            runs, unreached = [], workers
+            for task in phase.tasks:
+                firsts = min(unreached, copies)
+                unreached -= firsts
+                runs.append(replace(task, count=firsts, send=task.send + shared))
+                runs.append(replace(task, count=copies - firsts))
+            phases.append(Farm(phase.name, tuple(run for run in runs if run.count)))
+        else:
+            phases.append(phase)
+    return replace(recording, phases=tuple(phases))
 
 
 class RecordingPool:

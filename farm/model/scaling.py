@@ -10,7 +10,7 @@ from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from farm.model.calibration import measure_links
-from farm.model.recording import RecordingPool, RepeatingPool, repeated_workload
+from farm.model.recording import RecordingPool, RepeatingPool, replayed
 from farm.model.simulator import simulate
 from farm.model.topology import Topology
 from farm.model.workload import Farm, Tasks, Workload
@@ -68,8 +68,7 @@ def measure_scaling(
     pool.workers = 1
     recorder = RecordingPool(pool)
     job(recorder)
-    workload = recorder.workload("measured job")
-    machine = _machine(links, workload, recorder.handling_s)
+    model = _Model(recorder.workload("measured job"), recorder.handling_s, links)
 
     times: dict[tuple[str, int], list[float]] = defaultdict(list)
     # The repeats take turns, so that a drifting machine treats all points alike.
@@ -83,7 +82,7 @@ def measure_scaling(
     points = []
     for scaling, workers in product(scalings, sorted({*counts, *MODELLED_WORKERS})):
         copies = _copies(scaling, workers)
-        fields = _predicted(workload, machine, workers, copies)
+        fields = model.predict(workers, copies)
         if runs := times.get((scaling, workers)):
             speedup = copies * median(times[scaling, 1]) / median(runs)
             fields |= {
@@ -104,30 +103,36 @@ def _copies(scaling: str, workers: int) -> int:
     return workers if scaling == "weak" else 1
 
 
-def _tasks(workload: Workload) -> list[Tasks]:
-    return [run for phase in workload.phases if isinstance(phase, Farm) for run in phase.tasks]
+@dataclass(frozen=True)
+class _Model:
+    """A recorded one-worker run on measured links."""
 
+    recording: Workload
+    handling_s: float
+    links: Topology
 
-def _machine(links: Topology, workload: Workload, handling_s: float) -> Topology:
-    """The measured links, with this job's own handling of messages and the pool's prefetch."""
-    from farm.pools.mpi import prefetch_depth
+    def predict(self, workers: int, copies: int) -> dict[str, Any]:
+        if len(self._tasks) * copies > MAX_MODELLED_TASKS:
+            return {}
+        seconds = self._seconds(workers, copies)
+        return {"modelled_s": seconds, "modelled_speedup": copies * self._seconds(1, 1) / seconds}
 
-    if not (tasks := _tasks(workload)):
-        return links
-    return links.override(
-        overhead=links.overhead + handling_s / (2 * len(tasks)),
-        prefetch=prefetch_depth(median(task.seconds for task in tasks)),
-    )
+    @property
+    def _tasks(self) -> list[Tasks]:
+        farms = (phase for phase in self.recording.phases if isinstance(phase, Farm))
+        return [task for phase in farms for task in phase.tasks]
 
+    def _seconds(self, workers: int, copies: int) -> float:
+        from farm.pools.mpi import prefetch_depth
 
-def _predicted(workload: Workload, machine: Topology, workers: int, copies: int) -> dict[str, Any]:
-    if len(_tasks(workload)) * copies > MAX_MODELLED_TASKS:
-        return {}
-    alone = simulate(workload, machine.override(workers=1)).farm_s
-    seconds = simulate(
-        repeated_workload(workload, copies), machine.override(workers=workers)
-    ).farm_s
-    return {"modelled_s": seconds, "modelled_speedup": copies * alone / seconds}
+        machine = self.links.override(workers=workers)
+        if tasks := self._tasks:
+            # The job's own handling of items and results is spread over their messages.
+            machine = machine.override(
+                overhead=machine.overhead + self.handling_s / (2 * len(tasks) * copies),
+                prefetch=prefetch_depth(median(task.seconds for task in tasks)),
+            )
+        return simulate(replayed(self.recording, workers, copies), machine).farm_s
 
 
 def _gather_cores(comm: Any) -> list[set[tuple[str, int]]]:

@@ -1,6 +1,7 @@
 """One MPI job from start to end: rank 0 runs the command, and the others serve its pool."""
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 GRACE_S = 3.0  # for workers to finish what they hold once the command has ended
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 _pool: "MpiPool | None" = None
 
 
@@ -23,11 +26,18 @@ def mpi_pool() -> "MpiPool | None":
     return _pool
 
 
+def on_stop_signals(handler: Callable[[int, object], None]) -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, handler)
+
+
 def run_job(command: Callable[[], int]) -> int:
     """Run `command` once, however many ranks were started, and return this rank's exit status."""
     launch = current_launch()
     if launch is None or launch.size == 1:
         return command()
+    # Held back until each rank has its role, or all of them would report a Ctrl-C.
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         channel = _join(launch)
     except InputError:
@@ -70,6 +80,7 @@ def _lead(channel: "Channel", command: Callable[[], int]) -> int:
 
     if channel.comm.size > 1:
         _pool = MpiPool(channel)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     return command()
 
 
@@ -78,6 +89,8 @@ def _follow(channel: "Channel") -> int:
     from farm.pools.worker import MASTER, Worker
 
     worker = Worker(channel)
+    on_stop_signals(worker.leave)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         worker.serve()
         channel.send(MASTER, Tag.STOPPED)

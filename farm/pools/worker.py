@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import signal
 import time
 import traceback
 from collections.abc import Callable
@@ -19,13 +18,10 @@ class Worker:
         self._channel = channel
         self._packed_task: bytes | bytearray = b""
         self._task: Callable[[Any], Any] | None = None
-        self._in_task = False
         self._leaving = False
 
     def serve(self) -> None:
         """Work until the master says stop."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._leave)
         while True:
             message = self._channel.receive(timeout=0.5)
             if MASTER in self._channel.failed:
@@ -40,14 +36,10 @@ class Worker:
                 self._channel.send(MASTER, *self._answer(message))
 
     def _answer(self, message: Message) -> tuple[Tag, bytes]:
-        try:
-            try:
-                self._in_task = True
-                return (Tag.LEAVING, b"") if self._leaving else (Tag.RESULT, self._run(message))
-            finally:
-                self._in_task = False
-        except KeyboardInterrupt:
+        if self._leaving:
             return Tag.LEAVING, b""
+        try:
+            return Tag.RESULT, self._run(message)
         except (Exception, SystemExit) as error:
             return Tag.ERROR, _pack_error(error, self._channel.comm.rank)
 
@@ -61,11 +53,12 @@ class Worker:
         result = self._task(item)
         return pickle.dumps((result, time.perf_counter() - start), protocol=5)
 
-    def _leave(self, number: int, frame: object) -> None:
-        """Unwind the task, so that it leaves no partial file. The master ends the job."""
-        first, self._leaving = not self._leaving, True
-        if first and self._in_task:
-            raise KeyboardInterrupt
+    def leave(self, number: int, frame: object) -> None:
+        """Finish the task in hand and take no other. The master ends the job.
+
+        Raising here could cut an import of compiled code in half, which crashes the rank later.
+        """
+        self._leaving = True
 
 
 def _pack_error(error: BaseException, rank: int) -> bytes:
