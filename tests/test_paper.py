@@ -1,6 +1,7 @@
 """`farm paper`, and the second paper's tracker."""
 
 import json
+import os
 from typing import get_args
 
 import numpy as np
@@ -43,6 +44,12 @@ def test_a_sequence_and_an_exact_image_of_ones_own(cli, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "3 frames of frames" in done.stdout
     assert "not a validation" in " ".join(done.stdout.split())
+
+
+def test_a_terminal_without_the_plus_minus_sign_still_gets_the_tables(launch):
+    done = launch("paper", "--seeds", 2, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 0, done.stderr
+    assert r"\xb1" in done.stdout
 
 
 def test_each_frame_of_the_pan_overlaps_the_last_by_half():

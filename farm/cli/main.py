@@ -92,6 +92,8 @@ def _tune_process() -> None:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     warnings.filterwarnings("ignore", module="PIL")  # about metadata that is dropped anyway
+    # A name that the terminal's encoding lacks must not cost the user the result.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(400_000)  # Imports make many objects and no garbage.
     # glibc would hand each image's buffers back to the system, and fault them in for the next.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
