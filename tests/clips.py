@@ -29,9 +29,11 @@ def save_movie(path, frames, rate=25, codec="libx264rgb", prepare=None, **option
     """Lossless with the default codec. `prepare` may change the stream before it is opened."""
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, Fraction(rate))
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = "rgb24" if codec == "libx264rgb" else "yuv420p"
-        stream.options = {"qp": "0", "g": "10", "preset": "ultrafast"} if "264" in codec else {}
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = "rgb24" if codec == "libx264rgb" else "yuv420p"
+        stream.codec_context.options = (
+            {"qp": "0", "g": "10", "preset": "ultrafast"} if "264" in codec else {}
+        )
         if prepare:
             prepare(stream)
         for frame in frames:

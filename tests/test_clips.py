@@ -158,7 +158,7 @@ def test_a_webm_keeps_its_alpha(tmp_path):
     frame[:8, :, 3] = 0
 
     def prepare(stream):
-        stream.pix_fmt = "yuva420p"
+        stream.codec_context.pix_fmt = "yuva420p"
 
     path = save_movie(tmp_path / "in.webm", [frame] * 2, codec="libvpx-vp9", prepare=prepare)
     np.testing.assert_array_equal(pixels(path)[1][..., 3] > 127, frame[..., 3] > 127)

@@ -43,8 +43,8 @@ class Movie:
     def shots(self, start: Fraction) -> Iterator[Shot]:
         """The frames, from the last key frame before `start`."""
         with self._opened() as (container, stream):
-            stream.thread_type = "AUTO"
-            stream.thread_count = min(self._threads, _MOST_THREADS)
+            stream.codec_context.thread_type = "AUTO"
+            stream.codec_context.thread_count = min(self._threads, _MOST_THREADS)
             frames = self._decode(container, stream)
             if (first := next(frames, None)) is None:
                 raise InputError(f"{self._path} has no video frames")

@@ -23,7 +23,7 @@ def filtered(graph: av.filter.Graph) -> Iterator[av.VideoFrame]:
 def convert(clip: str, mode: str, output: str) -> None:
     with av.open(clip) as source, av.open(output, "w") as target:
         stream = source.streams.video[0]
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         graph = av.filter.Graph()
         split, use = graph.add("split"), graph.add("paletteuse", MODES[mode][1])
         generate = graph.add("palettegen", MODES[mode][0])
