@@ -12,6 +12,7 @@ from farm.cli import model_flags as flags
 from farm.cli.common import Colors, Force, Json, Seed, Threads, print_json
 from farm.errors import InputError
 from farm.files import check_outputs
+from farm.media.names import output_format
 from farm.methods.papers.settings import Merge, TwoLayerSettings
 from farm.model.topology import DEFAULT, Topology, load_topology
 from farm.pools import job_pool, local_pool, mpi_pool
@@ -104,7 +105,6 @@ def command(
     if image and image.is_fifo() and backend == "mpi" and current_launch() is None:
         raise InputError(f"{image} is a pipe, and ranks need a file; or use --backend local")
 
-    from farm.media.indexed import output_format
     from farm.media.samples import ASTRONAUT
     from farm.methods.papers.experiment import read_opaque, run_single_layer, snr_db
     from farm.methods.papers.two_layer import run_two_layer

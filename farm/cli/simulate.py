@@ -11,6 +11,7 @@ from farm.cli.common import Force, Json, note, print_json, progress
 from farm.cli.model_flags import parameter
 from farm.errors import InputError
 from farm.files import check_outputs
+from farm.model.topology import DEFAULT
 
 # A bare number is seconds or bytes a second, which nobody means by the 1 of "1,2,5ms".
 _NEED_UNITS = (
@@ -26,7 +27,7 @@ _NEED_UNITS = (
 
 def command(
     context: typer.Context,
-    topology: flags.TopologyFlag = "t800-helios",
+    topology: flags.TopologyFlag = DEFAULT,
     workers: flags.Workers = None,
     shape: flags.Shape = None,
     fan_out: flags.FanOut = None,

@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from farm.media.chunks import PNG_SIGNATURE, png_chunk
+from farm.media.chunks import indexed_head, png_chunk
 from farm.media.scanlines import DEFAULT_LEVEL, deflated_scanlines
 
 TRAILER = png_chunk(b"IEND", b"")
@@ -52,13 +52,6 @@ class ApngChunks:
         control = png_chunk(b"fcTL", place + timing)
         if number:
             return control + png_chunk(b"fdAT", next(self._numbers).to_bytes(4) + picture.data)
-        return self._header(*picture.shape) + control + png_chunk(b"IDAT", picture.data)
-
-    def _header(self, height: int, width: int) -> bytes:
-        chunks = [
-            (b"IHDR", struct.pack(">IIBBBBB", width, height, _DEPTH, 3, 0, 0, 0)),
-            (b"acTL", struct.pack(">II", self._frames, self._plays)),
-            (b"PLTE", self._palette[:, :3].tobytes()),
-            (b"tRNS", self._palette[:, 3:].tobytes().rstrip(b"\xff")),
-        ]
-        return PNG_SIGNATURE + b"".join(png_chunk(kind, body) for kind, body in chunks if body)
+        animation = b"acTL", struct.pack(">II", self._frames, self._plays)
+        head = indexed_head(picture.shape, _DEPTH, self._palette, [animation])
+        return head + control + png_chunk(b"IDAT", picture.data)

@@ -14,7 +14,7 @@ import numpy as np
 
 from farm.errors import InputError
 from farm.files import write_file
-from farm.media.chunks import PNG_SIGNATURE, png_chunk
+from farm.media.chunks import indexed_head, png_chunk
 from farm.media.names import output_format
 from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
 from farm.media.scanlines import DEFAULT_LEVEL, Mapper, bit_depth, deflated_scanlines
@@ -33,17 +33,10 @@ def encode_png(
     mapper: Mapper = map,
 ) -> bytes:
     """An indexed PNG at the smallest bit depth. `mapper` deflates the pieces of a large one."""
-    height, width = indices.shape
     depth = bit_depth(palette)
-    chunks = [
-        (b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 3, 0, 0, 0)),
-        *_metadata_chunks(metadata or Metadata()),
-        (b"PLTE", palette[:, :3].tobytes()),
-        (b"tRNS", palette[:, 3:].tobytes().rstrip(b"\xff")),
-    ]
-    head = [png_chunk(kind, body) for kind, body in chunks if body]
+    head = indexed_head(indices.shape, depth, palette, _metadata_chunks(metadata or Metadata()))
     data = png_chunk(b"IDAT", deflated_scanlines(indices, palette, depth, level, mapper))
-    return b"".join([PNG_SIGNATURE, *head, data, png_chunk(b"IEND", b"")])
+    return b"".join([head, data, png_chunk(b"IEND", b"")])
 
 
 def _metadata_chunks(metadata: Metadata) -> Iterator[tuple[bytes, bytes]]:

@@ -29,3 +29,8 @@ def check_options(
     if not (isinstance(dither, Real) and 0 <= dither <= 1):
         raise InputError(f"dither must be a number from 0 to 1, not {dither!r}")
     return metric, float(dither)
+
+
+def check_opaque(opaque: bool, method: str) -> None:
+    if not opaque:
+        raise InputError(f"the method {method} cannot keep transparency; use the method fast")

@@ -12,7 +12,7 @@ from farm.media.image import Picture, check_size, read_image
 from farm.media.profile import Metadata
 from farm.methods.fast import quantize_fast
 from farm.methods.mapping import map_image
-from farm.methods.options import DEFAULT_EFFORT, MAX_COLORS, MIN_EFFORT, check_options
+from farm.methods.options import DEFAULT_EFFORT, MAX_COLORS, MIN_EFFORT, check_opaque, check_options
 from farm.methods.palette import palette_from_summary
 from farm.methods.result import Quantized
 from farm.methods.space import with_alpha
@@ -57,8 +57,7 @@ def quantize(
     else:
         from farm.methods.papers.classic import classic_palette
 
-        if alpha_range(pixels)[0] < 255:
-            raise InputError(f"the method {method} cannot keep transparency; use the method fast")
+        check_opaque(alpha_range(pixels)[0] == 255, method)
         designed = classic_palette(method, pixels[..., :3].reshape(-1, 3), colors, seed, pool)
         result = map_image(pixels, designed, metric, dither, pool)
     return replace(result, metadata=picture.metadata)

@@ -27,8 +27,13 @@ def kernel_pixels(tile: np.ndarray) -> np.ndarray:
     """A tile as kernels take it: contiguous, read-only and of at least four bytes."""
     if tile.size == 3:
         tile = np.append(tile, np.uint8(255)).reshape(1, 1, 4)
-    view = np.ascontiguousarray(tile).view()
-    view.flags.writeable = False  # Writable and read-only arrays would each compile a kernel.
+    return read_only(np.ascontiguousarray(tile))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view for a kernel. Writable and read-only arrays would each compile one of their own."""
+    view = array.view()
+    view.flags.writeable = False
     return view
 
 

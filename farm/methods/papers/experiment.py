@@ -13,12 +13,13 @@ from farm.methods.papers.lvq import single_layer_palette
 from farm.methods.papers.settings import TwoLayerSettings
 from farm.methods.quantize import exact_palette
 from farm.methods.result import Quantized
+from farm.methods.tiles import alpha_range
 
 
 def read_opaque(path: Path) -> Picture:
     """An image as RGB pixels. The papers' methods have no place for transparency."""
     picture = read_image(path)
-    if picture.pixels[..., 3:].min(initial=255) < 255:
+    if alpha_range(picture.pixels)[0] < 255:
         raise InputError(f"{path} has transparency, which the papers lack; use farm quantize")
     return replace(picture, pixels=np.ascontiguousarray(picture.pixels[..., :3]))
 

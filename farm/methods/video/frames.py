@@ -21,6 +21,7 @@ from farm.methods.mapping import map_image
 from farm.methods.papers.settings import SomSettings
 from farm.methods.quantize import as_pixels
 from farm.methods.result import Quantized
+from farm.methods.tiles import read_only
 from farm.methods.video.options import VideoOptions, video_options
 from farm.methods.video.tracking import Tracker, make_tracker
 from farm.pools import LocalPool, Pool
@@ -80,7 +81,7 @@ def plan_frames(
         last, settled = settled, source
         if limit and last.shape == source.shape:
             settled = np.empty_like(source)
-            settle(_frozen(source), _frozen(last), limit, block_limit, settled)
+            settle(read_only(source), read_only(last), limit, block_limit, settled)
         yield Plan(source, settled, tracker(settled))
 
 
@@ -90,18 +91,12 @@ def render(options: VideoOptions, plan: Plan) -> Quantized:
     dither = _DITHER if options.dither is None else options.dither
     if dither and result.mse:
         pushed = np.empty_like(pixels)
-        overshoot(_frozen(pixels), result.indices, result.palette, pushed)
+        overshoot(read_only(pixels), result.indices, result.palette, pushed)
         others = map_image(pushed, result.palette, options.metric).indices
-        mix(_frozen(pixels), others, result.palette, dither, result.indices)
+        mix(read_only(pixels), others, result.palette, dither, result.indices)
     elif pixels is source:
         return result
-    return replace(result, mse=mean_error(_frozen(source), result.indices, result.palette))
-
-
-def _frozen(pixels: np.ndarray) -> np.ndarray:
-    view = pixels.view()
-    view.flags.writeable = False
-    return view
+    return replace(result, mse=mean_error(read_only(source), result.indices, result.palette))
 
 
 def _images(frames: Any) -> Iterable[Any]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from farm.media.clip import Frame
+from farm.methods.tiles import read_only
 from farm.methods.video.options import VideoOptions
 from farm.methods.video.painter import Painter, Patch
 from farm.methods.video.segments import Coded, Relay, segment_length
@@ -115,9 +116,7 @@ def _paint_segment(options: VideoOptions, segment: _Segment) -> list[Patch | _Se
 
 
 def _rows(pixels: np.ndarray) -> np.ndarray:
-    rows = pixels.reshape(len(pixels), -1)
-    rows.flags.writeable = False  # Writable and read-only arrays would each compile a kernel.
-    return rows
+    return read_only(pixels.reshape(len(pixels), -1))
 
 
 def _motion(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farm.errors import InputError
 from farm.methods.clusters import ERROR, WEIGHT, Cloud
+from farm.methods.options import check_opaque
 from farm.methods.palette import palette_from_summary
 from farm.methods.space import to_points, with_alpha
 from farm.methods.summary import Summary, summarise
@@ -46,11 +46,6 @@ def make_tracker(options: VideoOptions) -> Tracker:
         return kept
 
     return follow
-
-
-def check_opaque(opaque: bool, method: str) -> None:
-    if not opaque:
-        raise InputError(f"the method {method} cannot keep transparency; use the method fast")
 
 
 class _SteadyTracker:

@@ -14,6 +14,7 @@ from farm.files import atomic_write
 from farm.media import gif
 from farm.media.clip import Clip, Frame
 from farm.media.timing import ticks
+from farm.methods.options import check_opaque
 from farm.methods.video.options import VideoOptions
 from farm.methods.video.segments import Coded, with_next
 from farm.pools import LocalPool, Pool
@@ -123,7 +124,7 @@ def _one_palette(
     """A palette for a whole clip, and the number of its frames."""
     from farm.methods.palette import palette_from_summary
     from farm.methods.summary import merge_summaries, summarise
-    from farm.methods.video.tracking import EFFORT, check_opaque, make_tracker
+    from farm.methods.video.tracking import EFFORT, make_tracker
 
     count, first = 0, np.empty(0)
 
