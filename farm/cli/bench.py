@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import typer
 
 from farm.cli import model_flags as flags
-from farm.cli.common import Force, Json, print_json, progress
+from farm.cli.common import Force, Json, csv_file, print_json, progress
 from farm.errors import InputError, check_whole
 from farm.files import check_outputs
 from farm.pools import Pool, lending, mpi_pool
@@ -58,9 +58,7 @@ def command(
 ) -> None:
     """Measure how a farm command scales over real ranks."""
     words = _checked_job(job or DEFAULT_JOB)
-    check_outputs(None if csv == STANDARD_OUTPUT else csv, report, force=force)
-    if json and csv == STANDARD_OUTPUT:
-        raise InputError("--json and --csv - both want standard output; give --csv a file")
+    check_outputs(csv_file(csv, json), report, force=force)
     pool = mpi_pool()
     counts = _counts(workers, pool.workers if pool else max(usable_cores(), 2))
     if current_launch() is None:

@@ -3,9 +3,13 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
+
+from farm.errors import InputError
+from farm.report.tables import STANDARD_OUTPUT
 
 Step = TypeVar("Step")
 
@@ -19,6 +23,13 @@ Threads = Annotated[
         min=1, help="Threads of this process.", show_default="one a core; under a launcher, one"
     ),
 ]
+
+
+def csv_file(csv: Path | None, json: bool) -> Path | None:
+    """The file that `--csv` names, if it names one and not standard output."""
+    if csv == STANDARD_OUTPUT and json:
+        raise InputError("--csv - and --json both print to standard output; choose one")
+    return None if csv == STANDARD_OUTPUT else csv
 
 
 def print_json(document: Any) -> None:

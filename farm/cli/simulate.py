@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from farm.cli import model_flags as flags
-from farm.cli.common import Force, Json, note, print_json, progress
+from farm.cli.common import Force, Json, csv_file, note, print_json, progress
 from farm.cli.model_flags import parameter
 from farm.errors import InputError
 from farm.files import check_outputs
@@ -74,10 +74,7 @@ def command(
     from farm.methods import study
     from farm.report import tables, terminal
 
-    csv_printed = csv == tables.STANDARD_OUTPUT
-    if csv_printed and json:
-        raise InputError("--csv - and --json both print to standard output; choose one")
-    check_outputs(None if csv_printed else csv, report, trace, force=force)
+    check_outputs(csv_file(csv, json), report, trace, force=force)
     given = {
         key: context.params[key] for key in study.PARAMETERS if context.params[key] is not None
     }
@@ -94,7 +91,7 @@ def command(
 
     if json:
         print_json(rows)
-    elif not csv_printed:
+    elif csv != tables.STANDARD_OUTPUT:
         terminal.print_sweep(points, swept, given)
     if csv:
         tables.write_csv(csv, rows)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from farm.cli.common import Colors, Force, Json, Seed, Threads, note, print_json, progress
+from farm.cli.common import Colors, Force, Json, Seed, Threads, csv_file, note, print_json, progress
 from farm.errors import InputError
 from farm.files import atomic_write, check_outputs
 from farm.media.numbered import DEFAULT_NAME, NUMBER, check_pattern
@@ -25,6 +25,7 @@ from farm.methods.video.options import (
     video_options,
 )
 from farm.model import units
+from farm.report.tables import STANDARD_OUTPUT, write_csv
 
 if TYPE_CHECKING:
     from farm.methods.video.writers import Written
@@ -115,9 +116,7 @@ def command(
     if span[1] == 0:
         raise InputError("--duration must be above zero")
     kind, path = _target(output)
-    _check_paths(source, kind, path, csv, plot, force)
-    if json and csv == Path("-"):
-        raise InputError("--json and --csv - cannot share standard output")
+    _check_paths(source, kind, path, csv_file(csv, json), plot, force)
 
     from farm.media.clip import Clip
     from farm.methods.video.writers import SHORTEST, WRITERS
@@ -146,7 +145,7 @@ def command(
         line = (
             "{output}: {frames} frames of {width}x{height}, {duration_s:.2f} s, {}, MSE {mse:.1f}"
         )
-        (note if csv == Path("-") else print)(line.format(units.show_size(size), **summary))
+        (note if csv == STANDARD_OUTPUT else print)(line.format(units.show_size(size), **summary))
 
 
 class _Tally:
@@ -229,8 +228,6 @@ def _check_paths(
 
 def _write_errors(rows: list[dict[str, float]], csv: Path | None, plot: Path | None) -> None:
     if csv:
-        from farm.report.tables import write_csv
-
         write_csv(csv, rows)
     if plot:
         from farm.report.plots import Line, line_plot
