@@ -93,21 +93,3 @@ def mix(
             # An entry that differs mostly in hue would speckle, and mend little.
             swap = rank * (step * step + _HUE * apart) < miss * step * dither * 0x10000
             indices[y, x] = own + swap * (other - own)
-
-
-@kernel
-def mean_error(pixels: np.ndarray, indices: np.ndarray, palette: np.ndarray) -> float:
-    """The squared error a pixel; with alpha, its mean over a black and a white background."""
-    height, width, channels = pixels.shape
-    total = 0.0
-    for y in range(np.uint64(height)):
-        for x in range(np.uint64(width)):
-            index = indices[y, x]
-            before = pixels[y, x, 3] / 255 if channels == 4 else 1.0
-            after = palette[index, 3] / 255 if palette.shape[1] == 4 else 1.0
-            error = 3 * (127.5 * (before - after)) ** 2
-            for channel in range(3):
-                source, output = pixels[y, x, channel] - 127.5, palette[index, channel] - 127.5
-                error += (source * before - output * after) ** 2
-            total += error
-    return total / indices.size

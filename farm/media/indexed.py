@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import deflate
 import numpy as np
 
-from farm.errors import InputError
 from farm.files import write_file
+from farm.media import gif
 from farm.media.chunks import indexed_head, png_chunk
 from farm.media.names import output_format
 from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
@@ -21,8 +21,6 @@ from farm.media.scanlines import DEFAULT_LEVEL, Mapper, bit_depth, deflated_scan
 
 if TYPE_CHECKING:
     from PIL import Image
-
-_GIF_MAX_SIDE = 65_535
 
 
 def encode_png(
@@ -75,11 +73,6 @@ def to_pil(
 
 def encode_gif(indices: np.ndarray, palette: np.ndarray, metadata: Metadata | None = None) -> bytes:
     """A GIF, which knows only sRGB, and only clear and opaque."""
-    from PIL import Image
-
-    height, width = indices.shape
-    if max(width, height) > _GIF_MAX_SIDE:
-        raise InputError(f"a GIF has at most {_GIF_MAX_SIDE:,} pixels a side; write a PNG")
     palette = palette.copy()
     convert_to_srgb(palette[None], metadata or Metadata())
     binarise_alpha(palette)
@@ -88,18 +81,7 @@ def encode_gif(indices: np.ndarray, palette: np.ndarray, metadata: Metadata | No
         merged = np.arange(len(palette), dtype=np.uint8)
         merged[clear] = clear[0]
         indices = merged[indices]
-    depth = max(1, (len(palette) - 1).bit_length())
-    code_bits = max(2, depth)  # Pillow's own writer always takes 8, which makes larger files.
-    return b"".join(
-        [
-            b"GIF89a" + struct.pack("<HHBBB", width, height, 0xF0 | depth - 1, 0, 0),
-            palette[:, :3].tobytes().ljust(3 << depth, b"\0"),
-            struct.pack("<3sBHBB", b"!\xf9\x04", 1, 0, clear[0], 0) if len(clear) else b"",
-            struct.pack("<cHHHHBB", b",", 0, 0, width, height, 0, code_bits),
-            Image.fromarray(indices).tobytes("gif", "L", code_bits),
-            b"\0;",
-        ]
-    )
+    return gif.still(indices, palette[:, :3], clear[0] if len(clear) else None)
 
 
 def binarise_alpha(colors: np.ndarray) -> None:

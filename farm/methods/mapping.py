@@ -44,8 +44,7 @@ def map_and_tally(
     pixels: np.ndarray, palette: np.ndarray, metric: str, dither: float, pool: Pool | None
 ) -> tuple[Quantized, np.ndarray]:
     """As `map_image`, and which entries were used."""
-    entries = np.ascontiguousarray(with_alpha(palette))
-    packed = np.where(entries[:, 3] > 0, entries.view(np.int32).ravel(), 0)
+    entries, packed = with_alpha(palette), _packed(palette)
     points = to_points(entries, metric)
     mapper = _TileMapper(
         packed=packed,
@@ -63,6 +62,20 @@ def map_and_tally(
         error += mapped[1]
         used |= mapped[2]
     return Quantized(indices, palette, error / indices.size), used
+
+
+def mean_error(pixels: np.ndarray, result: Quantized) -> float:
+    """The squared error a pixel of a result against any pixels of its size."""
+    padded = np.pad(result.indices.ravel(), (0, -result.indices.size % LANES))
+    translucent = 4 in (pixels.shape[2], result.palette.shape[1])
+    seen = np.full(len(result.palette), UNSEEN, np.int32)
+    error = measure(kernel_pixels(pixels), padded, _packed(result.palette), translucent, seen)
+    return error / result.indices.size
+
+
+def _packed(palette: np.ndarray) -> np.ndarray:
+    entries = np.ascontiguousarray(with_alpha(palette))
+    return np.where(entries[:, 3] > 0, entries.view(np.int32).ravel(), 0)
 
 
 class _Diffusion(NamedTuple):

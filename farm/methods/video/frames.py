@@ -17,7 +17,7 @@ import numpy as np
 from farm.errors import InputError
 from farm.media.clip import Clip, check_frame, plain_pixels
 from farm.media.image import read_image
-from farm.methods.mapping import map_image
+from farm.methods.mapping import map_image, mean_error
 from farm.methods.papers.settings import SomSettings
 from farm.methods.quantize import as_pixels
 from farm.methods.result import Quantized
@@ -25,7 +25,7 @@ from farm.methods.tiles import read_only
 from farm.methods.video.options import VideoOptions, video_options
 from farm.methods.video.tracking import Tracker, make_tracker
 from farm.pools import LocalPool, Pool
-from kernels.steady import mean_error, mix, overshoot, settle
+from kernels.steady import mix, overshoot, settle
 
 _DITHER = 0.5
 # At the default quality, in levels: the change that is noise in a pixel, and in a block's mean.
@@ -96,7 +96,7 @@ def render(options: VideoOptions, plan: Plan) -> Quantized:
         mix(read_only(pixels), others, result.palette, dither, result.indices)
     elif pixels is source:
         return result
-    return replace(result, mse=mean_error(read_only(source), result.indices, result.palette))
+    return replace(result, mse=mean_error(source, result))
 
 
 def _images(frames: Any) -> Iterable[Any]:
