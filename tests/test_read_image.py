@@ -1,5 +1,6 @@
 import io
 import struct
+import warnings
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image, ImageCms, ImageOps
 
 from farm import InputError
 from farm.media.image import read_image
+from farm.media.pillow_limit import allowing
 from farm.media.profile import Metadata
 
 GREYS = np.arange(256, dtype=np.uint8).reshape(16, 16)
@@ -136,8 +138,11 @@ def test_a_camera_preview_is_no_animation():
     assert read_image(content).pixels.shape == (48, 64, 3)
 
 
+PILLOW_KINDS = ["JPEG", "GIF", "WEBP", "TIFF", "BMP", "AVIF", "QOI", "JPEG2000"]
+
+
 @pytest.mark.filterwarnings("ignore:Corrupt EXIF")
-@pytest.mark.parametrize("kind", ["JPEG", "GIF", "WEBP", "TIFF", "BMP", "AVIF", "QOI", "JPEG2000"])
+@pytest.mark.parametrize("kind", PILLOW_KINDS)
 def test_a_cut_file_is_refused(kind):
     content = file_bytes(photo(), kind)
     for size in (0, 10, 30, len(content) // 2):
@@ -145,13 +150,38 @@ def test_a_cut_file_is_refused(kind):
             read_image(content[:size], name="cut")
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kind", ["JPEG", "TIFF"])
-def test_pillows_limit_neither_applies_nor_changes(kind, monkeypatch):
-    content = file_bytes(Image.new("L", (1000, 1000)), kind)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 300_000)
-    assert read_image(content).pixels.shape == (1000, 1000, 3)
-    assert Image.MAX_IMAGE_PIXELS == 300_000
+@pytest.mark.filterwarnings("error", "ignore:Corrupt EXIF")
+@pytest.mark.parametrize("limit", [1000, None])
+@pytest.mark.parametrize("kind", [*PILLOW_KINDS, "PPM", "TGA"])
+def test_pillows_limit_neither_applies_nor_changes(kind, limit, monkeypatch):
+    content = file_bytes(photo(), kind)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
+    assert read_image(content).pixels.shape == photo().shape
+    with pytest.raises(InputError):
+        read_image(content[:30])
+    assert limit == Image.MAX_IMAGE_PIXELS
+
+
+def test_pillows_limit_comes_back_after_reads_that_overlap(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    first, second, seen = allowing(5000), allowing(3000), []
+    for step in (first.__enter__, second.__enter__):
+        step()
+        seen.append(Image.MAX_IMAGE_PIXELS)
+    for block in (first, second):
+        block.__exit__(None, None, None)
+        seen.append(Image.MAX_IMAGE_PIXELS)
+    assert seen == [5000, 5000, 3000, 1000]
+
+
+@pytest.mark.parametrize("action", ["ignore", "error"])
+@pytest.mark.parametrize("side", [25_000, 65_000])
+def test_a_jpeg_above_our_limit_is_refused_for_its_size(side, action):
+    content = file_bytes(photo(), "JPEG")
+    at = content.index(b"\xff\xc0") + 5
+    huge = content[:at] + side.to_bytes(2) * 2 + content[at + 4 :]
+    with warnings.catch_warnings(action=action), pytest.raises(InputError, match="500,000,000"):
+        read_image(huge)
 
 
 def test_our_limit_applies_before_decoding():

@@ -9,8 +9,10 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from farm.errors import InputError
+from farm.media.pillow_limit import allowing
 from farm.media.profile import Metadata, srgb_conversion
 from farm.media.stored import (
+    MAX_PIXELS,
     ORIENTATION_TAG,
     Stored,
     animation_error,
@@ -46,14 +48,15 @@ def read_with_pillow(source: BinaryIO | Image.Image) -> Stored:
     try:
         image = source if isinstance(source, Image.Image) else _open(source)
         check_size(*image.size)
-        _refuse_several_images(image)
-        if image is not source and image.format == "TIFF":
-            # Given its memory, the plugin does not apply Pillow's limit of size.
-            image.im = Image.new(image.mode, image._tile_size, None).im  # type: ignore[attr-defined]
-        image.load()
-        return _stored(image)
+        # The AVIF decoder gets half of the limit, and a frame may be padded.
+        with allowing(4 * image.width * image.height):
+            _refuse_several_images(image)
+            image.load()
+            return _stored(image)
     except InputError:
         raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise InputError(f"it is above the limit of {MAX_PIXELS:,} pixels") from error
     except DAMAGE as error:
         raise InputError(f"it is damaged or of an unsupported kind ({error})") from error
 
@@ -79,8 +82,9 @@ def color_table(stream: BinaryIO) -> np.ndarray | None:
     return table if image.format == "PNG" and len(table) == needed + 1 else table[:needed]
 
 
+@allowing(MAX_PIXELS)
 def _open(stream: BinaryIO) -> ImageFile.ImageFile:
-    """Like Image.open, whose limit of size is below ours and can only be set for everyone."""
+    """Like Image.open, which would import every plugin to find one of the rarer ones."""
     stream.seek(0)
     start = stream.read(16)
     for name, plugin in _FORMATS.items():
