@@ -34,8 +34,8 @@ def screen(page: Path, window: Path, size: tuple[int, int], count: int) -> Itera
     backdrop = Image.open(page).convert("RGB")
     dragged = Image.open(window).convert("RGB").resize((size[0] // 3, size[1] // 3))
     numbers = np.arange(count)
-    scrolled = np.minimum(np.cumsum(numbers % 50 < 12) * 6, backdrop.height - size[1])
-    moved = np.cumsum(numbers % 50 > 30) * 3
+    scrolled = np.minimum(np.cumsum(numbers % 50 < 12) * 6, backdrop.height - size[1]).tolist()
+    moved = (np.cumsum(numbers % 50 > 30) * 3).tolist()
     for number in range(count):
         frame = backdrop.crop((0, scrolled[number], size[0], scrolled[number] + size[1]))
         frame.paste(dragged, (20 + moved[number], 20 + moved[number] // 2))
