@@ -139,6 +139,7 @@ def _icc_conversion(icc: bytes, mode: str) -> Conversion | None:
     return transform.apply
 
 
+@lru_cache(maxsize=8)
 def _curve_conversion(gamma: float, primaries: tuple[float, ...]) -> Conversion | None:
     same_primaries = np.allclose(primaries, SRGB_PRIMARIES, atol=0.001)
     if same_primaries and abs(gamma * _DISPLAY_EXPONENT - 1) < 0.011:
