@@ -133,6 +133,14 @@ def fastest(command: list[object]) -> Usage:
     return min((run_command(command) for _ in range(3)), key=lambda usage: usage.seconds)
 
 
+# Only at the smaller size: a WebP is at most 16,383 pixels on a side.
+_RARER_FORMATS = (
+    ("WebP", "webp", {"method": 0}),
+    ("AVIF", "avif", {"speed": 10}),
+    ("JPEG 2000", "jp2", {"irreversible": True, "quality_layers": [20]}),
+)
+
+
 def big_images(options: Options) -> None:
     largest = max((options.data / "large").glob("*.jpg"), key=lambda path: path.stat().st_size)
     photo = read_image(largest).pixels
@@ -149,6 +157,7 @@ def big_images(options: Options) -> None:
         for kind, suffix, how in (
             ("JPEG", "jpg", {"exif": upright}),
             ("JPEG, progressive, turned", "jpg", {"exif": turned, "progressive": True}),
+            *(_RARER_FORMATS if copies == (1, 1) else ()),
             ("PNG with alpha", "png", {"compress_level": 1}),
         ):
             if suffix == "png":

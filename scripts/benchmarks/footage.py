@@ -1,4 +1,4 @@
-"""Folders of PNG frames for the video suite: clips, and pans and screen recordings of stills."""
+"""Folders of PNG frames for the video suite: clips, and others made from stills."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -6,12 +6,12 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 RATE = 25
 
 
-def decoded(clip: Path, count: int = 250) -> Iterator[Image.Image]:
+def decoded(clip: Path, count: int | None = 250) -> Iterator[Image.Image]:
     with av.open(str(clip)) as container:
         for frame in islice(container.decode(video=0), count):
             yield frame.to_image()
@@ -42,6 +42,15 @@ def screen(page: Path, window: Path, size: tuple[int, int], count: int) -> Itera
         x, y = size[0] / 2 + 150 * np.cos(number / 17), size[1] / 2 + 100 * np.sin(number / 11)
         ImageDraw.Draw(frame).polygon([(x, y), (x, y + 16), (x + 11, y + 11)], "white", "black")
         yield frame
+
+
+def slides(photos: list[Path], size: tuple[int, int], count: int) -> Iterator[Image.Image]:
+    """Photographs that rest for two seconds each, with a fade and a cut in turn between them."""
+    images = [ImageOps.fit(Image.open(photo).convert("RGB"), size) for photo in photos]
+    for number in range(count):
+        slide, step = divmod(number, 2 * RATE)
+        share = min((step + 1) / 10, 1) if slide % 2 else 1
+        yield Image.blend(images[slide - 1], images[slide], share)
 
 
 def save_frames(frames: Iterable[Image.Image], folder: Path) -> Path:

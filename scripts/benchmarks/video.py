@@ -29,6 +29,8 @@ def clips(options):
         yield "screen", footage.screen(graphics / "gui.png", window, size, count), None
         page, window = photos / "Boothbay.jpg", graphics / "terminal.png"
         yield "scrolled photo", footage.screen(page, window, size, count), None
+        stills = sorted((options.data / "photos").glob("*.png"))[-5:]
+        yield "slides", footage.slides(stills, size, count), None
 
 
 def shown_frames(gif):
@@ -90,11 +92,13 @@ def run(options):
             "gifski": ["gifski", "--quiet", "--fps", footage.RATE, *size, *paths, "-o"],
         }
         from_frames += compare(label, folder, commands)
-        if name == "bigbuckbunny" and not options.quick:
+        if height >= 720 and not options.quick:
+            shutil.rmtree(folder)
+            footage.save_frames(footage.decoded(path, None), folder)
             ffmpeg = sys.executable, Path(__file__).with_name("ffmpeg_gif.py"), path
             commands = {"farm": [*FARM, "video", path, "--force", "-o"]}
             commands |= {f"FFmpeg, {mode}": [*ffmpeg, mode] for mode in MODES}
-            from_files += compare(label, folder, commands)
+            from_files += compare(path.name, folder, commands)
         shutil.rmtree(folder)
     table("From PNG frames", from_frames)
     if from_files:
