@@ -13,6 +13,8 @@ Column = Any  # An np.uint64: an unsigned index spares the test for a negative o
 
 RUN = 32  # Pixels are left alone in runs of this many, since scattered holes cost bytes.
 LIFE_UNIT = 32  # A life is counted in this many parts of a frame.
+RESTING = 255  # The life of a pixel whose whole run has come to rest.
+REST_FRAMES = 16  # How long it is taken to last.
 _SURVIVAL = np.float32(5 / 6)  # No life is longer than 6 frames.
 _HALF_LIFE = np.float32(24)  # The squared change of the source that a painted colour half survives.
 _HALF = np.float32(0.5)
@@ -158,7 +160,8 @@ def _take(
 ) -> None:
     error = np.float32(_error(row, x, shown[x]) + 1)
     out[0], out[1], out[2] = _levels(row, x)
-    out[3] = area * life[x] * (error / (error + _STALE) if shown[x] else 1.0)
+    lasts = REST_FRAMES * LIFE_UNIT if life[x] == RESTING else life[x]
+    out[3] = area * lasts * (error / (error + _STALE) if shown[x] else 1.0)
     r, g, b = _levels(row, x - np.uint64(x > 0))
     out[3] /= 1 + _MASKING * min(abs(r - out[0]) + abs(g - out[1]) + abs(b - out[2]), 60)
 

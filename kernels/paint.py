@@ -33,7 +33,7 @@ from kernels.lzw import (
     finish_encoder,
     start_encoder,
 )
-from kernels.motion import LIFE_UNIT, RUN, pack_row, show_row
+from kernels.motion import LIFE_UNIT, REST_FRAMES, RESTING, RUN, pack_row, show_row
 from kernels.nearest import search
 
 _STILL = 2  # A source that moves by no more than this hides no change of the output.
@@ -101,7 +101,8 @@ def _plan_row(
 
         # Error counts for each frame that it will last. A cost for changing the screen where the
         # source is still comes to the same as a target pulled towards what is shown.
-        life = to_float(load(inputs, _LIFE * pitch + at)) * (1 / LIFE_UNIT)
+        life = to_float(load(inputs, _LIFE * pitch + at))
+        life = where(life == RESTING, np.float32(REST_FRAMES), life * (1 / LIFE_UNIT))
         inertia = where(moved == 0, calm * _EXTRA_CALM, where(moved <= _STILL, calm, np.float32(0)))
         share = 1.0 / (life + inertia)
         keep = where(frozen, 0.0, life * share)

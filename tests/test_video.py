@@ -107,6 +107,16 @@ def test_the_frame_after_a_cut_is_as_good_as_any(convert, way, cut):
     assert error[cut] < 1.15 * error[cut + 2 :].mean()
 
 
+@pytest.mark.parametrize("stop", [7, 23, 24])
+def test_a_picture_that_comes_to_rest_is_nearly_as_good_as_a_still(convert, stop):
+    """Frame 24 is a seam."""
+    frames = pan(stop + 1, height=120, width=160, speed=9)
+    frames += [frames[stop]] * 8
+    out, still = convert(frames, "o.gif"), farm.quantize(frames[stop], 255, metric="rgb", dither=0)
+    assert (out[stop:] == out[stop]).all()
+    assert errors(frames, out)[stop] < 1.18 * still.mse
+
+
 @every_way
 def test_a_small_patch_of_a_new_colour_shows_at_once(convert, way):
     frames = [frame // 2 for frame in pan(8, height=240, width=320)]

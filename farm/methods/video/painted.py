@@ -19,6 +19,9 @@ from farm.methods.video.segments import Coded, Relay, segment_length
 from farm.pools import Pool
 from kernels.motion import (
     LIFE_UNIT,
+    RESTING,
+    RUN,
+    find_active,
     look_ahead,
     measure_motion,
     screen_error,
@@ -106,6 +109,7 @@ def _paint_segment(options: VideoOptions, segment: _Segment) -> list[Patch | _Se
         measure_motion(frames[now], frames[later], motions[later])
         ahead = motions[later], noise, aims[later], lives[later]
         look_ahead(frames[now], *ahead, aims[now], lives[now])
+    _mark_rests(motions, lives)
     painter = Painter(np.zeros(shape, np.int32), options)
     steps = map(_rows, aims[: segment.length]), iter(motions), iter(lives)
     if segment.opens_clip:
@@ -113,6 +117,18 @@ def _paint_segment(options: VideoOptions, segment: _Segment) -> list[Patch | _Se
     aim, _, life = map(next, steps)
     show_frame(aim, painter.screen)
     return [_Seam(aim.copy(), life.copy()), *map(painter.paint, *steps)]
+
+
+def _mark_rests(motions: np.ndarray, lives: np.ndarray) -> None:
+    """Give a long life to each run that moves, and then stands quite still for a while."""
+    count, height, width = motions.shape
+    active = np.empty((count, height, -(-width // RUN)), np.bool_)
+    for motion, runs in zip(motions, active, strict=True):
+        find_active(motion, runs)
+    for now in range(count - _AHEAD):
+        rests = active[now] & ~active[now + 1 : now + 1 + _AHEAD].any(axis=0)
+        if rests.any():
+            np.copyto(lives[now], RESTING, where=rests.repeat(RUN, axis=1)[:, :width])
 
 
 def _rows(pixels: np.ndarray) -> np.ndarray:

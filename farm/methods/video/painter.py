@@ -18,7 +18,7 @@ from farm.methods.clusters import (
 from farm.methods.quantize import exact_palette
 from farm.methods.space import with_alpha
 from farm.methods.video.options import VideoOptions
-from kernels.motion import RUN, SPARE_SAMPLES, find_active, sample_stale
+from kernels.motion import RESTING, RUN, SPARE_SAMPLES, find_active, sample_stale
 from kernels.paint import paint_patch
 
 # Whole-number axes keep a colour's point exact. The perceptual ones are brightness, which counts
@@ -31,7 +31,8 @@ _LEVEL_SQUARED = 36
 
 _EXACT = 1e-3  # An error below this is rounding.
 _SAMPLES = 8192
-_FIRST_SAMPLES, _FIRST_STEPS = 65_536, 5  # A clip's first frame may stay up to its end.
+# A clip's first frame, or one that comes to rest, may stay up to its end.
+_LASTING_SAMPLES, _LASTING_STEPS = 65_536, 5
 # A warm start is dropped if it is this much worse than the last fresh one, or this share is unused.
 _WORSE, _UNUSED = 1.35, 0.1
 _RENEWED = 0.06  # The share of the centres that a warm start draws anew.
@@ -104,14 +105,18 @@ class Painter:
         self, frame: np.ndarray, life: np.ndarray, active: np.ndarray
     ) -> tuple[np.ndarray, float]:
         """A palette, and its mean squared error in levels."""
-        first = not self.screen[0, 0]
         area = int(np.count_nonzero(active)) * RUN
-        period = max(1, area // (_FIRST_SAMPLES if first else _SAMPLES))
+        at_rest = np.count_nonzero(life[:, ::RUN][active] == RESTING) * RUN
+        lasting = not self.screen[0, 0] or 2 * at_rest > area
+        period = max(1, area // (_LASTING_SAMPLES if lasting else _SAMPLES))
         samples = np.empty((area // period + SPARE_SAMPLES, 4), np.float32)
         samples = samples[: sample_stale(frame, self.screen, life, active, period, samples)]
         points, weights = samples[:, :3] @ self._axes.T, samples[:, 3]
         cloud = Cloud(points, weights)
-        centres, error = self._warm(cloud) or self._fresh(cloud, _FIRST_STEPS if first else 1)
+        if lasting:
+            centres, error = self._fresh(cloud, _LASTING_STEPS)
+        else:
+            centres, error = self._warm(cloud) or self._fresh(cloud, 1)
         self._centres = centres
         levels = (centres[:, None, :3] * self._inverse).sum(axis=2)
         return np.rint(levels).clip(0, 255).astype(np.uint8), error
