@@ -83,7 +83,7 @@ def test_a_gif_is_converted_to_srgb():
 
 
 def test_a_gif_refuses_a_long_side():
-    with pytest.raises(InputError, match="65,535"):
+    with pytest.raises(InputError, match=r"65,535 .* write a PNG"):
         encode_gif(np.zeros((1, 70_000), np.uint8), RAMP)
 
 

@@ -76,7 +76,9 @@ def frame_blocks(picture: GifPicture, delay: int) -> Iterator[bytes]:
 
 def _start(width: int, height: int, palette: np.ndarray, depth: int) -> bytes:
     if max(width, height) > MAX_SIDE:
-        raise InputError(f"a GIF is at most {MAX_SIDE:,} pixels on a side, not {width}x{height}")
+        raise InputError(
+            f"a GIF is at most {MAX_SIDE:,} pixels on a side, not {width}x{height}; write a PNG"
+        )
     screen = struct.pack("<HHBBB", width, height, 0xF0 | depth - 1, 0, 0)
     return b"GIF89a" + screen + _table(palette, depth)
 
