@@ -6,12 +6,12 @@ from typing import Any
 from farm.errors import FarmError, InputError
 
 _HOMES = {
-    "quantize": "farm.methods.quantize",
-    "Quantized": "farm.methods.result",
-    "quantize_frames": "farm.methods.video.frames",
-    "simulate": "farm.methods.study",
-    "sweep": "farm.methods.study",
-    "SomSettings": "farm.methods.papers.settings",
+    "quantize": "farm.stills.quantize",
+    "Quantized": "farm.color.result",
+    "quantize_frames": "farm.video.frames",
+    "simulate": "farm.studies.sweep",
+    "sweep": "farm.studies.sweep",
+    "SomSettings": "farm.papers.settings",
     "LocalPool": "farm.pools",
     **dict.fromkeys(("Topology", "load_topology"), "farm.model.topology"),
     **dict.fromkeys(

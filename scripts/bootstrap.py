@@ -19,7 +19,7 @@ MPICH_LINK = VENV / "mpich" / "libmpi.so.12"  # environment.sh puts its folder o
 JOB_VARIABLES = ("OMPI_", "OPAL_", "ORTE_", "PRTE_", "PMI_", "PMIX_", "HYDRA_", "SLURM_")
 PROBE = """
 import os, sys
-from farm.pools.launcher import mpiexec_command
+from farm.cluster.launcher import mpiexec_command
 rank = "from farm.pools import job; exit(job.run_job(lambda: job.mpi_pool().workers - 1))"
 command = [*mpiexec_command(2), sys.executable, "-c", rank]
 os.execv(command[0], command)

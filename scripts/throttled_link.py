@@ -22,13 +22,13 @@ from typing import NamedTuple
 from two_hosts import two_hosts
 
 import farm
-from farm.methods.host import reference_task
+from farm.cluster.launcher import find_mpiexec, library
 from farm.model.units import show_size
 from farm.model.workload import Farm, Tasks, Workload
 from farm.pools import mpi_pool
 from farm.pools.job import run_job
-from farm.pools.launcher import find_mpiexec, library
 from farm.report.tables import print_table
+from farm.studies.host import reference_task
 
 SHAPER = "tbf rate 20mbit burst 32kb latency 100ms"
 REPEATS = 3

@@ -31,7 +31,7 @@ def launch(tmp_path):
     def run(*arguments, ranks=None, **options):
         command = [sys.executable, "-m", "farm", *map(str, arguments)]
         if ranks:
-            from farm.pools.launcher import mpiexec_command
+            from farm.cluster.launcher import mpiexec_command
 
             command = [*mpiexec_command(ranks), *command]
         options = {"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 300} | options

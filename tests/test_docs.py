@@ -12,8 +12,8 @@ import av
 import pytest
 from PIL import Image
 
+from farm.cluster.launcher import mpiexec_command
 from farm.media.samples import ASTRONAUT, COFFEE
-from farm.pools.launcher import mpiexec_command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

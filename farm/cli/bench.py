@@ -12,10 +12,10 @@ import typer
 
 from farm.cli import model_flags as flags
 from farm.cli.common import Force, Json, csv_file, print_json, progress
+from farm.cluster.launcher import MAX_LOCAL_RANKS, current_launch, library, relaunch
 from farm.errors import InputError, check_whole
 from farm.files import check_outputs
 from farm.pools import Pool, lending, mpi_pool
-from farm.pools.launcher import MAX_LOCAL_RANKS, current_launch, library, relaunch
 from farm.pools.local import usable_cores
 from farm.report.tables import STANDARD_OUTPUT, print_table, write_csv
 
@@ -69,8 +69,14 @@ def command(
             f"started {pool.ranks if pool else 1}"
         )
 
-    from farm.model.scaling import measure_scaling
-    from farm.report.scaling import CAVEAT, NOTES, by_scaling, scaling_rows, write_scaling_page
+    from farm.studies.scaling import measure_scaling
+    from farm.studies.scaling_report import (
+        CAVEAT,
+        NOTES,
+        by_scaling,
+        scaling_rows,
+        write_scaling_page,
+    )
 
     # Once as typed, so that only outputs of its own are ever replaced.
     _run(words, pool)

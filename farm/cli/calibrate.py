@@ -25,7 +25,8 @@ def command(
     It times messages between the first and the last rank, and this host's compute rate. Run it
     under the launcher and placement that your jobs use; without one it starts mpiexec itself.
     """
-    from farm.pools import launcher, mpi_pool
+    from farm.cluster import launcher
+    from farm.pools import mpi_pool
     from farm.pools.local import usable_cores
 
     check_outputs(output, force=force)
@@ -34,9 +35,9 @@ def command(
     if (pool := mpi_pool()) is None:
         raise InputError("calibrate needs at least 2 ranks, to time messages between them")
 
-    from farm.methods.host import calibrate
     from farm.model.topology import show_value, topology_text
     from farm.report.tables import print_table
+    from farm.studies.host import calibrate
 
     library = launcher.library()
     description = f"{pool.ranks} ranks of {library.vendor} {library.version}, by farm calibrate"

@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Callable
 from importlib import import_module
 
+from farm.cluster.launcher import find_mpiexec, library
 from farm.errors import FarmError
 from farm.pools.job import GRACE_S, on_stop_signals, run_job
-from farm.pools.launcher import find_mpiexec, library
 
 # Each is a module of this package with a function called `command`.
 COMMANDS = ("run", "simulate", "quantize", "video", "paper", "bench", "calibrate", "submit")

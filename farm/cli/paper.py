@@ -41,12 +41,12 @@ def command(
     check_outputs(report, force=force)
 
     from farm.media.samples import ASTRONAUT, COFFEE
-    from farm.methods.papers import table_one
-    from farm.methods.papers.experiment import read_opaque
-    from farm.methods.papers.sequence_study import pan, read_sequence, study_sequence
-    from farm.methods.papers.speed_up import speed_ups
+    from farm.papers.experiment import read_opaque
     from farm.report.papers import findings, write_papers_page
     from farm.report.tables import print_table
+    from farm.studies import table_one
+    from farm.studies.sequence_study import pan, read_sequence, study_sequence
+    from farm.studies.speed_up import speed_ups
 
     pixels = read_opaque(image or ASTRONAUT).pixels
     shown = (

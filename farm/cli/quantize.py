@@ -10,10 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from farm.cli.common import Colors, Force, Json, Seed, Threads, note, progress
-from farm.errors import FarmError, InputError
-from farm.files import check_outputs, write_file
-from farm.media.names import output_format, palette_format
-from farm.methods.options import (
+from farm.color.options import (
     DEFAULT_EFFORT,
     MAX_EFFORT,
     METHODS,
@@ -21,7 +18,10 @@ from farm.methods.options import (
     MIN_EFFORT,
     check_options,
 )
-from farm.methods.plan import STANDARD_STREAM, Job, Outcome, names_one_file, plan_jobs
+from farm.errors import FarmError, InputError
+from farm.files import check_outputs, write_file
+from farm.media.names import output_format, palette_format
+from farm.stills.plan import STANDARD_STREAM, Job, Outcome, names_one_file, plan_jobs
 
 
 def command(
@@ -107,8 +107,8 @@ def command(
         return _report((Outcome(job, error=InputError(job.problem)) for job in jobs), json)[0]
 
     from farm.media.palettes import read_palette
-    from farm.methods import batch
     from farm.pools import job_pool
+    from farm.stills import batch
 
     pool = job_pool(threads)
     srgb = chosen_kind == "gif" or shared_palette or palette is not None

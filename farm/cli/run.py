@@ -10,13 +10,13 @@ import typer
 
 from farm.cli import model_flags as flags
 from farm.cli.common import Colors, Force, Json, Seed, Threads, print_json
+from farm.cluster.launcher import MAX_LOCAL_RANKS, current_launch, library, relaunch
 from farm.errors import InputError
 from farm.files import check_outputs
 from farm.media.names import output_format
-from farm.methods.papers.settings import Merge, TwoLayerSettings
 from farm.model.topology import DEFAULT, Topology, load_topology
+from farm.papers.settings import Merge, TwoLayerSettings
 from farm.pools import job_pool, local_pool, mpi_pool
-from farm.pools.launcher import MAX_LOCAL_RANKS, current_launch, library, relaunch
 
 if TYPE_CHECKING:
     from farm.model.simulator import Simulation
@@ -106,10 +106,10 @@ def command(
         raise InputError(f"{image} is a pipe, and ranks need a file; or use --backend local")
 
     from farm.media.samples import ASTRONAUT
-    from farm.methods.papers.experiment import read_opaque, run_single_layer, snr_db
-    from farm.methods.papers.two_layer import run_two_layer
-    from farm.model import emulation
     from farm.model.simulator import check_size, simulate
+    from farm.papers.experiment import read_opaque, run_single_layer, snr_db
+    from farm.papers.two_layer import run_two_layer
+    from farm.studies import emulation
 
     # All that can be refused is refused here, before any rank is started.
     if output:
@@ -166,7 +166,7 @@ def command(
 
 def _start_ranks(ranks: int, machine: Topology, emulate: float | None) -> None:
     """Start again under mpiexec, unless a launcher has already started this process."""
-    from farm.model.emulation import check_emulation
+    from farm.studies.emulation import check_emulation
 
     launched = current_launch() is not None
     if launched:

@@ -71,8 +71,8 @@ def command(
     The workload is the paper's job, a saved one, or a uniform farm (--tasks, --task-time).
     A comma list in any model flag makes a sweep, as in --workers 1,2,4,8 --latency 5us,1ms.
     """
-    from farm.methods import study
     from farm.report import tables, terminal
+    from farm.studies import sweep as study
 
     check_outputs(csv_file(csv, json), report, trace, force=force)
     given = {

@@ -14,8 +14,8 @@ import typer
 
 from farm.cli.common import Json, note, print_json
 from farm.cli.main import COMMANDS
+from farm.cluster.jobscript import Job, pbs_script, slurm_script
 from farm.errors import FarmError, InputError
-from farm.pools.jobscript import Job, pbs_script, slurm_script
 
 _CLOCK = re.compile(r"(?:(?:(\d+)-)?(\d+):)?(\d+):([0-5]\d)")
 

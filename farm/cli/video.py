@@ -12,23 +12,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from farm.cli.common import Colors, Force, Json, Seed, Threads, csv_file, note, print_json, progress
+from farm.color.options import METRICS
 from farm.errors import InputError
 from farm.files import atomic_write, check_outputs
 from farm.media.numbered import DEFAULT_NAME, NUMBER, check_pattern
-from farm.methods.options import METRICS
-from farm.methods.papers.settings import SomSettings, SomStart
-from farm.methods.video.options import (
+from farm.model import units
+from farm.papers.settings import SomSettings, SomStart
+from farm.report.tables import STANDARD_OUTPUT, write_csv
+from farm.video.options import (
     DEFAULT_QUALITY,
     MAX_QUALITY,
     MIN_QUALITY,
     VIDEO_METHODS,
     video_options,
 )
-from farm.model import units
-from farm.report.tables import STANDARD_OUTPUT, write_csv
 
 if TYPE_CHECKING:
-    from farm.methods.video.writers import Written
+    from farm.video.writers import Written
 
 MAX_RATE = 1000
 _KINDS = {".gif": "gif", ".apng": "apng", ".png": "apng"}
@@ -119,8 +119,8 @@ def command(
     _check_paths(source, kind, path, csv_file(csv, json), plot, force)
 
     from farm.media.clip import Clip
-    from farm.methods.video.writers import SHORTEST, WRITERS
     from farm.pools import job_pool, local_pool
+    from farm.video.writers import SHORTEST, WRITERS
 
     readers = local_pool(threads)
     clip = Clip(source, rate, width, *span, threads=readers.workers)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from farm.cluster.launcher import current_launch
 from farm.pools.base import Pool
 from farm.pools.job import mpi_pool
-from farm.pools.launcher import current_launch
 from farm.pools.local import LocalPool
 
 __all__ = ["LocalPool", "Pool", "job_pool", "lending", "local_pool", "mpi_pool"]

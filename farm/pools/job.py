@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from farm.cluster.launcher import Launch, current_launch, library, load_mpi, mismatch
 from farm.errors import InputError
-from farm.pools.launcher import Launch, current_launch, library, load_mpi, mismatch
 
 if TYPE_CHECKING:
     from farm.pools.channel import Channel

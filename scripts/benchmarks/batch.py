@@ -11,9 +11,9 @@ from harness import FARM, Options, Usage, best_times, run_command, table
 from PIL import Image
 
 import farm
+from farm.cluster.launcher import mpiexec_command
 from farm.media.image import read_image
 from farm.media.indexed import encode_png
-from farm.pools.launcher import mpiexec_command
 
 BARE_NUMBA = """
 import numba
@@ -184,7 +184,7 @@ def master_memory(options: Options) -> None:
     # Each rank reports its own peak as it exits; the launcher's figure would be the largest's.
     report = (
         "import atexit, os, resource; from farm.cli.main import main; "
-        "from farm.pools.launcher import current_launch; "
+        "from farm.cluster.launcher import current_launch; "
         "current_launch().rank or atexit.register(lambda: print('\\n', "
         "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)); main()"
     )

@@ -5,7 +5,7 @@ import sys
 
 from harness import Options, best_times, run_command, table
 
-from farm.pools.launcher import mpiexec_command
+from farm.cluster.launcher import mpiexec_command
 
 # Tasks, and the bytes that each carries there and back.
 CASES = ((1000, 0), (1000, 3_000), (20, 1_000_000))

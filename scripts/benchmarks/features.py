@@ -17,8 +17,8 @@ from PIL import Image, ImageDraw
 from stills import PNGQUANT, read_rgb
 
 import farm
-from farm.methods.options import METHODS
-from farm.pools.launcher import mpiexec_command
+from farm.cluster.launcher import mpiexec_command
+from farm.color.options import METHODS
 
 DATA = Path(skimage.data_dir)
 SIZES = {"0.1 MP": (400, 256), "4 MP": (2400, 1664)}

@@ -12,7 +12,7 @@ from scipy.cluster.vq import vq
 from stills import PNGQUANT, image_groups, read_rgb
 
 import farm
-from farm.methods.mapping import map_image
+from farm.color.mapping import map_image
 from farm.pools import LocalPool
 
 ours = partial(farm.quantize, pool=LocalPool(1))

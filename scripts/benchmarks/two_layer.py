@@ -10,12 +10,12 @@ from scipy.cluster.vq import vq
 from sklearn.cluster import KMeans
 
 import farm
-from farm.methods.mapping import map_image
-from farm.methods.papers.experiment import run_single_layer
-from farm.methods.papers.lvq import draw_batches
-from farm.methods.papers.settings import TwoLayerSettings
-from farm.methods.papers.two_layer import run_two_layer
-from farm.pools.launcher import mpiexec_command
+from farm.cluster.launcher import mpiexec_command
+from farm.color.mapping import map_image
+from farm.papers.experiment import run_single_layer
+from farm.papers.lvq import draw_batches
+from farm.papers.settings import TwoLayerSettings
+from farm.papers.two_layer import run_two_layer
 
 PAPER = TwoLayerSettings()
 MERGES = ("proximity", "statistical", "weighted")

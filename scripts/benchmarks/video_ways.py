@@ -9,7 +9,7 @@ from harness import FARM, run_command, table
 from video import judge
 
 import farm
-from farm.pools.launcher import mpiexec_command
+from farm.cluster.launcher import mpiexec_command
 
 WAYS = [
     "o.gif",
@@ -28,8 +28,8 @@ WAYS = [
 ]
 # The command with whole frames and Pillow's encoder at any number of colours.
 LIBRARY_ENCODER = """
-import farm.cli.main, farm.methods.video.writers
-farm.methods.video.writers.MOST_WHOLE_COLORS = 256
+import farm.cli.main, farm.video.writers
+farm.video.writers.MOST_WHOLE_COLORS = 256
 farm.cli.main.main()
 """
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pool_contract import CHECKS
 
-from farm.methods.papers.settings import TwoLayerSettings
+from farm.papers.settings import TwoLayerSettings
 from farm.pools import LocalPool
 
 pytestmark = pytest.mark.mpi(min_size=3)
@@ -57,7 +57,7 @@ def test_long_messages_travel_in_parts(on_master, monkeypatch):
 
 @pytest.mark.parametrize("merge", ["proximity", "statistical", "weighted"])
 def test_ranks_and_threads_give_the_same_image(on_master, merge):
-    from farm.methods.papers.two_layer import run_two_layer
+    from farm.papers.two_layer import run_two_layer
 
     image = np.random.default_rng(0).integers(256, size=(61, 47, 3), dtype=np.uint8)
     job = partial(run_two_layer, image, TwoLayerSettings(merge=merge))

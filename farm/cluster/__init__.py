@@ -1,0 +1,1 @@
+"""MPI launchers, and job scripts for cluster schedulers."""

@@ -1,1 +1,0 @@
-"""Ways to choose a palette, each written once against a pool."""

@@ -1,1 +1,0 @@
-"""The two papers: their methods, their baselines, and the studies that reproduce them."""

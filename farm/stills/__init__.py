@@ -1,0 +1,1 @@
+"""Still images by any method: `farm.quantize`, and batches of files."""

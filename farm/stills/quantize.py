@@ -1,0 +1,133 @@
+"""`farm.quantize`: any image to a palette image, by any method."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from farm.color.fast import quantize_fast
+from farm.color.mapping import map_image
+from farm.color.options import DEFAULT_EFFORT, MAX_COLORS, MIN_EFFORT, check_opaque, check_options
+from farm.color.palette import palette_from_summary
+from farm.color.result import Quantized
+from farm.color.space import with_alpha
+from farm.color.summary import summarise
+from farm.color.tiles import alpha_range
+from farm.errors import InputError
+from farm.media.image import Picture, check_size, read_image
+from farm.media.profile import Metadata
+from farm.pools import LocalPool, Pool
+
+
+def quantize(
+    image: Any,
+    colors: int = 256,
+    method: str = "fast",
+    metric: str | None = None,
+    dither: float | None = None,
+    seed: int = 0,
+    *,
+    effort: int = DEFAULT_EFFORT,
+    palette: Any = None,
+    pool: Pool | None = None,
+) -> Quantized:
+    """Reduce an image to at most `colors` colours. One that has no more comes back exact.
+
+    `image` is a path, a Pillow image, or a uint8 array: H x W grey, or H x W x 1, 2, 3 or 4 for
+    grey, grey and alpha, RGB and RGBA. `metric` is "perceptual" or "rgb", and `dither` runs from 0
+    to 1; None means the method's own, which for the papers' methods is "rgb" without dither.
+    `effort`, from 1 to 10, serves the fast method, and `seed` the others.
+
+    A fixed `palette`, K x 3|4 or the path of a palette file, takes the place of `colors` and keeps
+    its order. Tiles of a large image run on `pool`, by default a thread for each core, and the
+    result is the same for every pool.
+    """
+    metric, dither = check_options(colors, method, metric, dither, seed, effort)
+    fixed = None if palette is None else _as_palette(palette)
+    picture = _as_picture(image, srgb=fixed is not None)
+    pixels, pool = picture.pixels, pool or LocalPool()
+    if fixed is not None:
+        result = map_image(pixels, _fit_transparency(fixed, pixels), metric, dither, pool)
+    elif method == "fast":
+        result = quantize_fast(pixels, colors, metric, dither, effort, pool)
+    elif (exact := exact_palette(pixels, colors)) is not None:
+        result = map_image(pixels, exact, pool=pool)
+    else:
+        from farm.papers.classic import classic_palette
+
+        check_opaque(alpha_range(pixels)[0] == 255, method)
+        designed = classic_palette(method, pixels[..., :3].reshape(-1, 3), colors, seed, pool)
+        result = map_image(pixels, designed, metric, dither, pool)
+    return replace(result, metadata=picture.metadata)
+
+
+def exact_palette(pixels: np.ndarray, colors: int) -> np.ndarray | None:
+    """The colours of H x W x 3|4 pixels, if there are no more than `colors`."""
+    summary = summarise(pixels, "rgb", MIN_EFFORT)
+    return palette_from_summary(summary, colors) if summary.fits(colors) else None
+
+
+def as_pixels(array: np.ndarray) -> np.ndarray:
+    """A user's array as H x W x 3|4, or a refusal. RGB and RGBA are not copied."""
+    if array.dtype != np.uint8:
+        raise InputError(f"an image array must be uint8, from 0 to 255, not {array.dtype}")
+    pixels = np.asarray(array[..., None] if array.ndim == 2 else array)
+    if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4:
+        raise InputError(
+            f"an image array must be height x width, with 1 to 4 channels last, not {array.shape}"
+        )
+    if not pixels.size:
+        raise InputError(f"the image array is empty: its shape is {array.shape}")
+    check_size(pixels.shape[1], pixels.shape[0])
+    if pixels.shape[2] == 1:
+        return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+    return pixels.take([0, 0, 0, 1], axis=2) if pixels.shape[2] == 2 else pixels
+
+
+def _as_picture(image: Any, srgb: bool) -> Picture:
+    if isinstance(image, Picture):
+        return image
+    if isinstance(image, np.ndarray):
+        return Picture(as_pixels(image), Metadata())
+    if not isinstance(image, str | bytes | os.PathLike):
+        from PIL import Image
+
+        if not isinstance(image, Image.Image):
+            kind = type(image).__name__
+            raise InputError(
+                f"the image must be a uint8 array, a Pillow image or a path, not {kind}"
+            )
+    return read_image(image, srgb=srgb)
+
+
+def _as_palette(palette: Any) -> np.ndarray:
+    if isinstance(palette, str | os.PathLike):
+        from farm.media.palettes import read_palette
+
+        return read_palette(Path(palette))
+    wanted = f"a palette must be 1 to {MAX_COLORS} rows of 3 or 4 whole numbers from 0 to 255"
+    try:
+        rows = np.asarray(palette)
+    except ValueError as error:  # Rows of different lengths.
+        raise InputError(wanted) from error
+    shaped = rows.ndim == 2 and 1 <= len(rows) <= MAX_COLORS and rows.shape[1] in (3, 4)
+    if not (shaped and rows.dtype.kind in "iu" and rows.min() >= 0 and rows.max() <= 255):
+        raise InputError(wanted)
+    return rows.astype(np.uint8)
+
+
+def _fit_transparency(palette: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """A fixed palette, with a transparent entry at its end if the pixels need one."""
+    entries, (least, greatest) = with_alpha(palette), alpha_range(pixels)
+    if greatest == 255 and entries[:, 3].max() < 255:
+        raise InputError("the image has opaque pixels, but the palette has no opaque colour")
+    if least == 0 < entries[:, 3].min() or least < 128 < 255 == entries[:, 3].min():
+        if len(entries) == MAX_COLORS:
+            raise InputError(
+                f"the image has transparency, but the palette's {MAX_COLORS} colours leave no room "
+                "for a transparent one"
+            )
+        return np.vstack([entries, np.zeros(4, np.uint8)])
+    return entries if entries[:, 3].min() < 255 else np.ascontiguousarray(entries[:, :3])

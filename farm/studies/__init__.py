@@ -1,0 +1,1 @@
+"""Studies that join pools and the model: sweeps, calibration, scaling and emulation."""
