@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from kernels.jit import kernel
-from kernels.lanes import LANES, lane_helper, lane_numbers, least, load, minimum, spread, where
-from kernels.nearest import distances_to
+from farm.kernels.jit import kernel
+from farm.kernels.lanes import LANES, lane_helper, lane_numbers, least, load, minimum, spread, where
+from farm.kernels.nearest import distances_to
 
 
 @lane_helper

@@ -7,8 +7,8 @@ Squared distance is then the mean of the errors seen over a black and over a whi
 
 import numpy as np
 
-from kernels.jit import kernel
-from kernels.lanes import (
+from farm.kernels.jit import kernel
+from farm.kernels.lanes import (
     LANES,
     Lanes,
     float_bits,

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from kernels.jit import helper, kernel
+from farm.kernels.jit import helper, kernel
 
 # A class's moments: its count, the sums of R, G and B, and the sums of RR, GG, BB, RG, RB and GB.
 # They are whole numbers, so classes pool and separate exactly.

@@ -6,9 +6,9 @@ behind the row above it. Each lane takes one row of such a slanted front.
 
 import numpy as np
 
-from kernels.color import OPAQUE, packed_to_point, read_pixels
-from kernels.jit import kernel
-from kernels.lanes import (
+from farm.kernels.color import OPAQUE, packed_to_point, read_pixels
+from farm.kernels.jit import kernel
+from farm.kernels.lanes import (
     LANES,
     Lanes,
     fma,
@@ -28,8 +28,8 @@ from kernels.lanes import (
     to_int,
     where,
 )
-from kernels.memo import clear_cache, look_up, remember
-from kernels.nearest import near_centre, square
+from farm.kernels.memo import clear_cache, look_up, remember
+from farm.kernels.nearest import near_centre, square
 
 ENTRY_SLOT_BITS = 15
 _SPAN = 900.0  # The grid covers at least so much of each axis: all colours and some error.

@@ -6,7 +6,7 @@ messages down to the node, and 2 x node + 1 carries them up.
 
 import numpy as np
 
-from kernels.jit import helper, kernel
+from farm.kernels.jit import helper, kernel
 
 # A run of equal tasks. A broadcast is one task a worker, with no replies.
 GROUP = np.dtype(

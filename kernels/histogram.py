@@ -7,9 +7,9 @@ weight.
 
 import numpy as np
 
-from kernels.color import channel, read_pixels, read_run
-from kernels.jit import kernel
-from kernels.lanes import (
+from farm.kernels.color import channel, read_pixels, read_run
+from farm.kernels.jit import kernel
+from farm.kernels.lanes import (
     LANES,
     Lanes,
     greatest,

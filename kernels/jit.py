@@ -66,7 +66,7 @@ def cache_folder() -> Path:
 def _source_digest(path: Path) -> str:
     """A digest of a kernel module and of every kernel module that it imports."""
     source = path.read_text(encoding="utf-8")
-    imported = re.findall(r"^from kernels\.(\w+) import", source, re.MULTILINE)
+    imported = re.findall(r"^from farm\.kernels\.(\w+) import", source, re.MULTILINE)
     digests = [_source_digest(Path(__file__).with_name(f"{name}.py")) for name in imported]
     return hashlib.sha256("".join([numba.__version__, source, *digests]).encode()).hexdigest()[:16]
 

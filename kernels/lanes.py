@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from kernels.jit import Function, helper
+from farm.kernels.jit import Function, helper
 
 LANES = 64
 intrinsic: Any = extending.intrinsic  # Its stubs would have callers pass the typing context.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kernels.jit import kernel
-from kernels.lanes import LANES, load, store
-from kernels.nearest import search
+from farm.kernels.jit import kernel
+from farm.kernels.lanes import LANES, load, store
+from farm.kernels.nearest import search
 
 WEIGHT, ERROR = 4, 5  # The columns of totals that follow the four weighted coordinates.
 RELAXATION = 1.8  # Steps of this length reach an optimum in about half as many.

@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from kernels.jit import helper
-from kernels.motion import RUN
+from farm.kernels.jit import helper
+from farm.kernels.motion import RUN
 
 CODE_BITS = 12
 MAX_COST = (1 << 18) - 1

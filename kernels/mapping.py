@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kernels.color import packed_to_point, read_run, rgb_error
-from kernels.jit import kernel
-from kernels.lanes import (
+from farm.kernels.color import packed_to_point, read_run, rgb_error
+from farm.kernels.jit import kernel
+from farm.kernels.lanes import (
     LANES,
     gather,
     lane_helper,
@@ -17,8 +17,8 @@ from kernels.lanes import (
     total,
     where,
 )
-from kernels.memo import clear_cache, look_up, remember
-from kernels.nearest import search
+from farm.kernels.memo import clear_cache, look_up, remember
+from farm.kernels.nearest import search
 
 _QUEUES = 512  # Three bits of each channel.
 UNSEEN = 1  # Red without alpha: no visible pixel or entry is packed like this.

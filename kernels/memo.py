@@ -5,7 +5,7 @@ The top bits of a scrambled key choose a slot, which keeps its lowest 24 bits ab
 
 import numpy as np
 
-from kernels.lanes import LANES, Lanes, gather, lane_helper, lane_numbers, mask_bits, store
+from farm.kernels.lanes import LANES, Lanes, gather, lane_helper, lane_numbers, mask_bits, store
 
 _SCRAMBLE = 0x1E3779B1  # Odd, so a product names one key.
 

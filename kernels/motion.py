@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.jit import helper, kernel
+from farm.kernels.jit import helper, kernel
 
 Column = Any  # An np.uint64: an unsigned index spares the test for a negative one.
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from kernels.color import OPAQUE
-from kernels.lanes import (
+from farm.kernels.color import OPAQUE
+from farm.kernels.lanes import (
     LANES,
     Lanes,
     float_bits,

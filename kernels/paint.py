@@ -6,8 +6,8 @@ encoder's serial loop little to do. A held pixel's error is diffused like any ot
 
 import numpy as np
 
-from kernels.jit import kernel
-from kernels.lanes import (
+from farm.kernels.jit import kernel
+from farm.kernels.lanes import (
     LANES,
     Lanes,
     fma,
@@ -22,7 +22,7 @@ from kernels.lanes import (
     to_int,
     where,
 )
-from kernels.lzw import (
+from farm.kernels.lzw import (
     CODE_BITS,
     HOLD_KEY,
     MAX_COST,
@@ -33,8 +33,8 @@ from kernels.lzw import (
     finish_encoder,
     start_encoder,
 )
-from kernels.motion import LIFE_UNIT, REST_FRAMES, RESTING, RUN, pack_row, show_row
-from kernels.nearest import search
+from farm.kernels.motion import LIFE_UNIT, REST_FRAMES, RESTING, RUN, pack_row, show_row
+from farm.kernels.nearest import search
 
 _STILL = 2  # A source that moves by no more than this hides no change of the output.
 _EXTRA_CALM = np.float32(1.8)  # For a source that has not moved at all.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kernels.competitive import COUNT, MOMENTS, PRODUCTS, SUMS, pull, winner
-from kernels.jit import helper, kernel
-from kernels.similarity import boxes_overlap, same_population
+from farm.kernels.competitive import COUNT, MOMENTS, PRODUCTS, SUMS, pull, winner
+from farm.kernels.jit import helper, kernel
+from farm.kernels.similarity import boxes_overlap, same_population
 
 # Classes hold about four pixels, and over half of their matrices would be singular without this.
 VARIANCE_FLOOR = 4.0

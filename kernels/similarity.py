@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from kernels.jit import helper
+from farm.kernels.jit import helper
 
 
 @helper

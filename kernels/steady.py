@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernels.jit import kernel
+from farm.kernels.jit import kernel
 
 _BLOCK = 4
 _PUSH = 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernels.jit import helper, kernel
+from farm.kernels.jit import helper, kernel
 
 
 @kernel

@@ -106,7 +106,7 @@ def mpiexec_command(ranks: int) -> list[str]:
 
 def relaunch(ranks: int) -> NoReturn:
     """Replace this process with the same command on `ranks` ranks."""
-    # -P keeps a folder called `farm` or `kernels` in the user's directory off the import path.
+    # -P keeps a folder called `farm` in the user's directory off the import path.
     command = [*mpiexec_command(ranks), sys.executable, "-P", "-m", "farm", *sys.argv[1:]]
     sys.stdout.flush()
     os.execv(command[0], command)

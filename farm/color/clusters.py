@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from farm.color.space import padded_planes, with_alpha
-from kernels.boxes import merge_pairs, split
-from kernels.color import OPAQUE
-from kernels.lanes import LANES
-from kernels.lloyd import ERROR, WEIGHT, lloyd_steps
-from kernels.lloyd import RELAXATION as RELAXATION
-from kernels.nearest import FAR, MAX_CENTRES, PENALTY
+from farm.kernels.boxes import merge_pairs, split
+from farm.kernels.color import OPAQUE
+from farm.kernels.lanes import LANES
+from farm.kernels.lloyd import ERROR, WEIGHT, lloyd_steps
+from farm.kernels.lloyd import RELAXATION as RELAXATION
+from farm.kernels.nearest import FAR, MAX_CENTRES, PENALTY
 
 
 class Fit(NamedTuple):

@@ -9,8 +9,8 @@ from farm.color.result import Quantized
 from farm.color.space import to_points, with_alpha
 from farm.color.summary import Summary, summarise
 from farm.color.tiles import tile_rows
+from farm.kernels.color import RGB_UNIT
 from farm.pools import Pool
-from kernels.color import RGB_UNIT
 
 # A miss of one level in each channel is a step that any 8-bit image has. Where misses are rare,
 # they are the edges of text and lines, and may be larger. Both are squared RGB errors.

@@ -10,10 +10,10 @@ from farm.color.options import DEFAULT_DITHER, MAX_COLORS
 from farm.color.result import Quantized
 from farm.color.space import to_points, with_alpha
 from farm.color.tiles import alpha_range, kernel_pixels, map_tiles, tile_rows
+from farm.kernels.dither import ENTRY_SLOT_BITS, map_dithered
+from farm.kernels.lanes import LANES
+from farm.kernels.mapping import UNSEEN, map_nearest, measure
 from farm.pools import Pool
-from kernels.dither import ENTRY_SLOT_BITS, map_dithered
-from kernels.lanes import LANES
-from kernels.mapping import UNSEEN, map_nearest, measure
 
 _TILE_PIXELS, _LEAST_ROWS = 1 << 20, 192
 _LEAD_IN = 16  # Rows dithered again above a tile, so that no seam shows where its errors start.

@@ -13,8 +13,8 @@ from farm.color.options import DEFAULT_EFFORT
 from farm.color.patches import PATCH_RADIUS, find_patches
 from farm.color.space import to_colors, to_points, with_alpha
 from farm.color.summary import Summary
-from kernels.color import OPAQUE
-from kernels.histogram import FLAT_WEIGHT
+from farm.kernels.color import OPAQUE
+from farm.kernels.histogram import FLAT_WEIGHT
 
 _GOLDEN = 0.618034  # Its multiples spread the rounds' choices evenly, with no random numbers.
 _ALPHA_GAP = 1000.0  # Put between opaque cells and the others, so that no centre takes both.

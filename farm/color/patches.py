@@ -3,8 +3,8 @@
 import numpy as np
 
 from farm.color.space import to_points
-from kernels.color import RGB_UNIT
-from kernels.histogram import FLAT_WEIGHT
+from farm.kernels.color import RGB_UNIT
+from farm.kernels.histogram import FLAT_WEIGHT
 
 # A patch is far from its entry: by a radius in RGB, and by so many typical errors.
 PATCH_RADIUS, _TYPICAL_ERRORS = 64 * RGB_UNIT, 4

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kernels import color
-from kernels.lanes import LANES
+from farm.kernels import color
+from farm.kernels.lanes import LANES
 
 _LEVELS = np.arange(256.0)
 _LINEAR = np.polyval([*color.LINEAR_LIGHT, 0], _LEVELS)

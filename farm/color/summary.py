@@ -13,8 +13,7 @@ import numpy as np
 from farm.color.options import DEFAULT_EFFORT
 from farm.color.tiles import alpha_range, kernel_pixels, map_tiles, tile_rows
 from farm.errors import InputError
-from farm.pools import Pool
-from kernels.histogram import (
+from farm.kernels.histogram import (
     FEW_COLORS,
     FLAT_WEIGHT,
     count_cells,
@@ -22,6 +21,7 @@ from kernels.histogram import (
     sample_pixels,
     sum_cells,
 )
+from farm.pools import Pool
 
 _TILE_PIXELS = 1 << 22
 # One pixel in `period`, each row `slope` columns on from the last. Such a lattice does not beat

@@ -10,9 +10,9 @@ import numpy as np
 from zlib_ng import zlib_ng
 
 from farm.errors import InputError
+from farm.kernels.unfilter import unfilter
 from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata
 from farm.media.stored import Stored, animation_error, check_size, strips, to_8_bits
-from kernels.unfilter import unfilter
 
 _GREY, _RGB, _INDEXED, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GREY: 1, _RGB: 3, _INDEXED: 1, _GREY_ALPHA: 2, _RGBA: 4}

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from farm.errors import InputError
+from farm.kernels.events import COMPUTE, SPAN, USE, run_phase
 from farm.model.topology import Topology
 from farm.model.wiring import along_routes, phase_groups, wire
 from farm.model.workload import Broadcast, Farm, Serial, Workload, kind_of
-from kernels.events import COMPUTE, SPAN, USE, run_phase
 
 MAX_HOPS = 2_000_000_000
 MAX_IN_FLIGHT = 20_000_000

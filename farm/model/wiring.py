@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from farm.kernels.events import GROUP, NODE
 from farm.model.network import Network
 from farm.model.topology import Topology
 from farm.model.workload import Broadcast, Farm
-from kernels.events import GROUP, NODE
 
 
 def phase_groups(phase: Farm | Broadcast, topology: Topology) -> np.ndarray:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from farm.kernels.competitive import COUNT, MOMENTS, PRODUCTS, SUMS, recall, train
 from farm.papers.settings import TwoLayerSettings
-from kernels.competitive import COUNT, MOMENTS, PRODUCTS, SUMS, recall, train
 
 # The paper gives no rate and no neighbourhood. The rate falls linearly to zero, and the winner
 # learns alone from half time.

@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
+from farm.kernels.competitive import MOMENTS, PRODUCTS
+from farm.kernels.second_layer import merge_classes
 from farm.papers.lvq import COLUMNS, ROWS, Classes, cube_weights
 from farm.papers.settings import TwoLayerSettings
-from kernels.competitive import MOMENTS, PRODUCTS
-from kernels.second_layer import merge_classes
 
 FIRST_RATE = 0.9
 SIGNIFICANCE = 0.05

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from farm.kernels.competitive import train
 from farm.papers.baselines import minvar_palette
 from farm.papers.lvq import cube_weights, pixel_weights
 from farm.papers.settings import SomSettings
-from kernels.competitive import train
 
 FIRST_RATE = 0.1
 LEADER_SHRINK = 0.8  # What is left of the threshold after a sweep that finds too few leaders.

@@ -7,12 +7,12 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from farm.kernels.events import COMPUTE
 from farm.model.network import grid_columns
 from farm.model.simulator import Simulation
 from farm.model.topology import Topology
 from farm.model.units import show_seconds
 from farm.report.plots import new_figure, plain
-from kernels.events import COMPUTE
 
 _COLUMNS = 1500
 _MOST_ROWS = 256

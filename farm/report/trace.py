@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from farm.files import atomic_write
+from farm.kernels.events import COMPUTE, RECEIVE, SEND
 from farm.model.simulator import Simulation
-from kernels.events import COMPUTE, RECEIVE, SEND
 
 _MICROSECONDS = 1e6
 _CHUNK = 100_000

@@ -18,6 +18,7 @@ from farm.color.mapping import map_image, mean_error
 from farm.color.result import Quantized
 from farm.color.tiles import read_only
 from farm.errors import InputError
+from farm.kernels.steady import mix, overshoot, settle
 from farm.media.clip import Clip, check_frame, plain_pixels
 from farm.media.image import read_image
 from farm.papers.settings import SomSettings
@@ -25,7 +26,6 @@ from farm.pools import LocalPool, Pool
 from farm.stills.quantize import as_pixels
 from farm.video.options import VideoOptions, video_options
 from farm.video.tracking import Tracker, make_tracker
-from kernels.steady import mix, overshoot, settle
 
 _DITHER = 0.5
 # At the default quality, in levels: the change that is noise in a pixel, and in a block's mean.

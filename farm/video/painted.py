@@ -12,12 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from farm.color.tiles import read_only
-from farm.media.clip import Frame
-from farm.pools import Pool
-from farm.video.options import VideoOptions
-from farm.video.painter import Painter, Patch
-from farm.video.segments import Coded, Relay, segment_length
-from kernels.motion import (
+from farm.kernels.motion import (
     LIFE_UNIT,
     RESTING,
     RUN,
@@ -28,6 +23,11 @@ from kernels.motion import (
     show_frame,
     show_patch,
 )
+from farm.media.clip import Frame
+from farm.pools import Pool
+from farm.video.options import VideoOptions
+from farm.video.painter import Painter, Patch
+from farm.video.segments import Coded, Relay, segment_length
 
 _AHEAD = 4
 _NOISE = 7  # In levels, at the default quality.

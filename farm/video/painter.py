@@ -15,11 +15,11 @@ from farm.color.clusters import (
     split_boxes,
 )
 from farm.color.space import with_alpha
+from farm.kernels.motion import RESTING, RUN, SPARE_SAMPLES, find_active, sample_stale
+from farm.kernels.paint import paint_patch
 from farm.media.gif import GifPicture, index_bits, patch_picture
 from farm.stills.quantize import exact_palette
 from farm.video.options import VideoOptions
-from kernels.motion import RESTING, RUN, SPARE_SAMPLES, find_active, sample_stale
-from kernels.paint import paint_patch
 
 # Whole-number axes keep a colour's point exact. The perceptual ones are brightness, which counts
 # about 2.5 times as much, and two of hue. In both a level is about 6 long.

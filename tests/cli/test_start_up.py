@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-import kernels.jit
 from farm.cli.main import COMMANDS
+from farm.kernels import jit
 
-CALLEE = "from kernels.jit import helper\n\n@helper\ndef constant():\n    return {}\n"
-CALLER = """from kernels.callee import constant
-from kernels.jit import kernel
+CALLEE = "from farm.kernels.jit import helper\n\n@helper\ndef constant():\n    return {}\n"
+CALLER = """from farm.kernels.callee import constant
+from farm.kernels.jit import kernel
 
 @kernel
 def answer():
@@ -37,16 +37,17 @@ def test_help_and_usage_errors_import_nothing_heavy(launch, arguments):
 @pytest.fixture
 def start(tmp_path):
     """Start a process that calls a kernel whose helper is in another file."""
-    folder = tmp_path / "kernels"
-    folder.mkdir()
-    shutil.copy(kernels.jit.__file__, folder)
+    folder = tmp_path / "farm" / "kernels"
+    folder.mkdir(parents=True)
+    shutil.copy(jit.__file__, folder)
     (folder / "__init__.py").touch()
+    (folder.parent / "__init__.py").touch()
     (folder / "callee.py").write_text(CALLEE.format(1))
     (folder / "caller.py").write_text(CALLER)
 
     def run(**variables):
         return subprocess.Popen(
-            [sys.executable, "-Bc", "from kernels.caller import answer; print(answer())"],
+            [sys.executable, "-Bc", "from farm.kernels.caller import answer; print(answer())"],
             cwd=tmp_path,
             env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | variables,
             stdout=subprocess.PIPE,
@@ -66,7 +67,7 @@ def test_racing_processes_compile_once_and_say_so(start):
 
 def test_editing_a_helper_recompiles_its_callers(start, tmp_path):
     assert start().communicate()[0] == "1\n"
-    (tmp_path / "kernels" / "callee.py").write_text(CALLEE.format(2))
+    (tmp_path / "farm" / "kernels" / "callee.py").write_text(CALLEE.format(2))
     assert start().communicate()[0] == "2\n"
 
 
@@ -77,7 +78,7 @@ def test_a_node_without_a_home_caches_in_the_temporary_folder(start, tmp_path):
 
 
 def test_kernels_import_each_other_in_the_way_that_the_cache_follows():
-    for path in Path(kernels.jit.__file__).parent.glob("*.py"):
+    for path in Path(jit.__file__).parent.glob("*.py"):
         for line in path.read_text().splitlines():
             if line.strip().startswith(("import ", "from ")) and "kernels" in line:
-                assert line.startswith("from kernels."), f"{path.name}: {line}"
+                assert line.startswith("from farm.kernels."), f"{path.name}: {line}"

@@ -14,8 +14,8 @@ from farm.color.mapping import map_image
 from farm.color.palette import palette_from_summary
 from farm.color.space import to_colors, to_points
 from farm.color.summary import merge_summaries, summarise
-from kernels.color import CONE_AXES, CONE_BIAS, CONES, MID_GREY, RGB_UNIT
-from kernels.histogram import FLAT_WEIGHT
+from farm.kernels.color import CONE_AXES, CONE_BIAS, CONES, MID_GREY, RGB_UNIT
+from farm.kernels.histogram import FLAT_WEIGHT
 
 sizes = st.tuples(st.integers(1, 50), st.integers(1, 90))
 scenes = st.sampled_from([photograph, gradient, noise])

@@ -13,11 +13,11 @@ from simgrid_runner import has_simgrid, run_simgrid
 from simpy_farm import SimpyFarm
 
 import farm
+from farm.kernels.events import COMPUTE
 from farm.model.network import SHAPES, Link
 from farm.model.simulator import simulate
 from farm.model.topology import Topology
 from farm.model.workload import Broadcast, Farm, Serial, Tasks, Workload
-from kernels.events import COMPUTE
 
 
 def run(*tasks, **topology):

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from farm.kernels.competitive import train
 from farm.papers import costs, lvq
 from farm.papers.settings import TwoLayerSettings
-from kernels.competitive import train
 
 
 def radius_at(step, steps, first_radius, shrink):

@@ -5,12 +5,12 @@ import pytest
 from papers.test_lvq import plain_winner
 from scipy import stats
 
+from farm.kernels import similarity
+from farm.kernels.jit import kernel
+from farm.kernels.second_layer import VARIANCE_FLOOR
 from farm.papers import lvq
 from farm.papers.second_layer import FIRST_RATE, critical_values, second_layer
 from farm.papers.settings import TwoLayerSettings
-from kernels import similarity
-from kernels.jit import kernel
-from kernels.second_layer import VARIANCE_FLOOR
 
 SHAPE = np.array([[3.0, 0, 0], [2, 2, 0], [1, -1, 1]])
 

@@ -12,14 +12,14 @@ from pictures import photo, shown
 from PIL import Image
 
 import farm
+from farm.kernels.motion import LIFE_UNIT, look_ahead, measure_motion
+from farm.kernels.steady import settle
 from farm.media import gif
 from farm.papers.settings import SomSettings
 from farm.papers.som import SomTracker
 from farm.pools import LocalPool
 from farm.video.options import video_options
 from farm.video.painter import Painter
-from kernels.motion import LIFE_UNIT, look_ahead, measure_motion
-from kernels.steady import settle
 
 
 def pictures(results):
