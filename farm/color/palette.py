@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from farm.color.clusters import Cloud, Fit, merge_clusters, split_boxes
-from farm.color.options import DEFAULT_EFFORT
+from farm.color.options import DEFAULT_EFFORT, MIN_EFFORT
 from farm.color.patches import PATCH_RADIUS, find_patches
 from farm.color.space import to_colors, to_points, with_alpha
-from farm.color.summary import Summary
+from farm.color.summary import Summary, summarise
 from farm.kernels.color import OPAQUE
 from farm.kernels.histogram import FLAT_WEIGHT
 
@@ -23,6 +23,12 @@ _BOX_POINTS = 2000  # More points give boxes no better.
 _FLAT_AREA = 64 * FLAT_WEIGHT  # The least that counts as one.
 _DAMPING, _MAX_STRESS = 0.22, 4  # Fitted to SSIMULACRA2.
 _RANK = np.array([3, 6, 1, 10 * 256])  # Entries are ordered by alpha, then by lightness.
+
+
+def exact_palette(pixels: np.ndarray, colors: int) -> np.ndarray | None:
+    """The colours of H x W x 3|4 pixels, if there are no more than `colors`."""
+    summary = summarise(pixels, "rgb", MIN_EFFORT)
+    return palette_from_summary(summary, colors) if summary.fits(colors) else None
 
 
 def palette_from_summary(

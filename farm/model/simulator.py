@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from farm.errors import InputError
-from farm.kernels.events import COMPUTE, SPAN, USE, run_phase
+from farm.kernels import events
+from farm.kernels.events import SPAN, USE, run_phase
 from farm.model.topology import Topology
 from farm.model.wiring import along_routes, phase_groups, wire
 from farm.model.workload import Broadcast, Farm, Serial, Workload, kind_of
+
+# The kinds of span in a timeline.
+COMPUTE, SEND, RECEIVE = events.COMPUTE, events.SEND, events.RECEIVE
 
 MAX_HOPS = 2_000_000_000
 MAX_IN_FLIGHT = 20_000_000

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from farm.color.mapping import map_image
+from farm.color.palette import exact_palette
 from farm.color.result import Quantized
 from farm.color.tiles import alpha_range
 from farm.errors import InputError
 from farm.media.image import Picture, read_image
 from farm.papers.lvq import single_layer_palette
 from farm.papers.settings import TwoLayerSettings
-from farm.stills.quantize import exact_palette
 
 
 def read_opaque(path: Path) -> Picture:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from farm.color.mapping import map_image
+from farm.color.palette import exact_palette
 from farm.color.result import Quantized
 from farm.model.workload import Phase, Workload
 from farm.papers import costs
@@ -13,7 +14,6 @@ from farm.papers.second_layer import second_layer
 from farm.papers.settings import TwoLayerSettings
 from farm.papers.weighted_merge import weighted_merge
 from farm.pools import Pool
-from farm.stills.quantize import exact_palette
 
 BAND_PIXELS = 1 << 20  # Mapped in one task, at most, unless a single row has more.
 

@@ -7,9 +7,8 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from farm.kernels.events import COMPUTE
 from farm.model.network import grid_columns
-from farm.model.simulator import Simulation
+from farm.model.simulator import COMPUTE, Simulation
 from farm.model.topology import Topology
 from farm.model.units import show_seconds
 from farm.report.plots import new_figure, plain

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from farm.files import atomic_write
-from farm.kernels.events import COMPUTE, RECEIVE, SEND
-from farm.model.simulator import Simulation
+from farm.model.simulator import COMPUTE, RECEIVE, SEND, Simulation
 
 _MICROSECONDS = 1e6
 _CHUNK = 100_000

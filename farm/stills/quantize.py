@@ -9,11 +9,10 @@ import numpy as np
 
 from farm.color.fast import quantize_fast
 from farm.color.mapping import map_image
-from farm.color.options import DEFAULT_EFFORT, MAX_COLORS, MIN_EFFORT, check_opaque, check_options
-from farm.color.palette import palette_from_summary
+from farm.color.options import DEFAULT_EFFORT, MAX_COLORS, check_opaque, check_options
+from farm.color.palette import exact_palette
 from farm.color.result import Quantized
 from farm.color.space import with_alpha
-from farm.color.summary import summarise
 from farm.color.tiles import alpha_range
 from farm.errors import InputError
 from farm.media.image import Picture, check_size, read_image
@@ -55,18 +54,13 @@ def quantize(
     elif (exact := exact_palette(pixels, colors)) is not None:
         result = map_image(pixels, exact, pool=pool)
     else:
+        # The papers' kernels take time to load, and most calls never need them.
         from farm.papers.classic import classic_palette
 
         check_opaque(alpha_range(pixels)[0] == 255, method)
         designed = classic_palette(method, pixels[..., :3].reshape(-1, 3), colors, seed, pool)
         result = map_image(pixels, designed, metric, dither, pool)
     return replace(result, metadata=picture.metadata)
-
-
-def exact_palette(pixels: np.ndarray, colors: int) -> np.ndarray | None:
-    """The colours of H x W x 3|4 pixels, if there are no more than `colors`."""
-    summary = summarise(pixels, "rgb", MIN_EFFORT)
-    return palette_from_summary(summary, colors) if summary.fits(colors) else None
 
 
 def as_pixels(array: np.ndarray) -> np.ndarray:

@@ -14,11 +14,11 @@ from farm.color.clusters import (
     merge_clusters,
     split_boxes,
 )
+from farm.color.palette import exact_palette
 from farm.color.space import with_alpha
 from farm.kernels.motion import RESTING, RUN, SPARE_SAMPLES, find_active, sample_stale
 from farm.kernels.paint import paint_patch
 from farm.media.gif import GifPicture, index_bits, patch_picture
-from farm.stills.quantize import exact_palette
 from farm.video.options import VideoOptions
 
 # Whole-number axes keep a colour's point exact. The perceptual ones are brightness, which counts
