@@ -15,7 +15,7 @@ from farm.cli.common import Force, Json, csv_file, print_json, progress
 from farm.cluster.launcher import MAX_LOCAL_RANKS, current_launch, library, relaunch
 from farm.errors import InputError, check_whole
 from farm.files import check_outputs
-from farm.pools import Pool, lending, mpi_pool
+from farm.pools import Pool, mpi_pool
 from farm.pools.local import usable_cores
 from farm.report.tables import STANDARD_OUTPUT, print_table, write_csv
 
@@ -130,8 +130,8 @@ def _run(words: list[str], pool: Pool) -> None:
     """Run the command quietly on `pool`. If it fails, so does the benchmark, in its words."""
     from farm.cli.main import execute
 
-    with lending(pool), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
-        status = execute(words)
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
+        status = execute(words, pool)
     if status:
         sys.stderr.write(errors.getvalue())
         raise typer.Exit(status)

@@ -12,6 +12,7 @@ from importlib import import_module
 
 from farm.cluster.launcher import find_mpiexec, library
 from farm.errors import FarmError
+from farm.pools import Pool
 from farm.pools.job import GRACE_S, on_stop_signals, run_job
 
 # Each is a module of this package with a function called `command`.
@@ -33,11 +34,15 @@ def main() -> None:
     sys.exit(status)
 
 
-def execute(arguments: list[str]) -> int:
-    """Run one command in this process and return its exit status."""
+def execute(arguments: list[str], pool: Pool | None = None) -> int:
+    """Run one command in this process, on `pool` if one is given, and return its exit status."""
     import typer
 
-    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     version = typer.Option(
         False, "--version", callback=_show_version, help="Show the version and the MPI library."
     )
@@ -52,7 +57,9 @@ def execute(arguments: list[str]) -> int:
     def dispatch() -> int:
         try:
             command = typer.main.get_command(app)
-            return command.main(arguments or ["--help"], "farm", standalone_mode=False) or 0
+            return (
+                command.main(arguments or ["--help"], "farm", standalone_mode=False, obj=pool) or 0
+            )
         except typer.TyperException as error:
             return _complain(error.format_message(), error.exit_code)
 

@@ -8,13 +8,14 @@ import typer
 
 from farm.cli import model_flags as flags
 from farm.cli.common import Force, Json, Seed, Threads, print_json
+from farm.cli.pool import job_pool
 from farm.files import check_outputs
-from farm.pools import job_pool
 
 PAN = "a pan over a bundled photograph"
 
 
 def command(
+    context: typer.Context,
     image: Annotated[
         Path | None,
         typer.Argument(help="The image of Table 1.", show_default="a bundled photograph"),
@@ -52,7 +53,7 @@ def command(
     shown = (
         read_sequence(sequence, frames) if sequence else pan(read_opaque(COFFEE).pixels)[:frames]
     )
-    pool = job_pool(threads)
+    pool = job_pool(context, threads)
     rows = table_one.table_one(pixels, range(seed, seed + seeds), pool)
     study = {
         "image": (image or ASTRONAUT).name,

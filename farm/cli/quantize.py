@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from farm.cli.common import Colors, Force, Json, Seed, Threads, note, progress
+from farm.cli.pool import job_pool
 from farm.color.options import (
     DEFAULT_EFFORT,
     MAX_EFFORT,
@@ -25,6 +26,7 @@ from farm.stills.plan import STANDARD_STREAM, Job, Outcome, names_one_file, plan
 
 
 def command(
+    context: typer.Context,
     inputs: Annotated[
         list[str],
         typer.Argument(metavar="INPUT", help="Images, folders, or - for standard input."),
@@ -107,10 +109,9 @@ def command(
         return _report((Outcome(job, error=InputError(job.problem)) for job in jobs), json)[0]
 
     from farm.media.palettes import read_palette
-    from farm.pools import job_pool
     from farm.stills import batch
 
-    pool = job_pool(threads)
+    pool = job_pool(context, threads)
     srgb = chosen_kind == "gif" or shared_palette or palette is not None
     fixed = read_palette(palette) if palette else None
     recipe = batch.Recipe(chosen_kind, colors, method, metric, dither, effort, seed, srgb, fixed)

@@ -10,13 +10,14 @@ import typer
 
 from farm.cli import model_flags as flags
 from farm.cli.common import Colors, Force, Json, Seed, Threads, print_json
+from farm.cli.pool import job_pool, local_pool
 from farm.cluster.launcher import MAX_LOCAL_RANKS, current_launch, library, relaunch
 from farm.errors import InputError
 from farm.files import check_outputs
 from farm.media.names import output_format
 from farm.model.topology import DEFAULT, Topology, load_topology
 from farm.papers.settings import Merge, TwoLayerSettings
-from farm.pools import job_pool, local_pool, mpi_pool
+from farm.pools import mpi_pool
 
 if TYPE_CHECKING:
     from farm.model.simulator import Simulation
@@ -26,6 +27,7 @@ USUAL_RANKS = 17
 
 
 def command(
+    context: typer.Context,
     image: Annotated[
         Path | None, typer.Argument(help="An image file.", show_default="a bundled photograph")
     ] = None,
@@ -121,7 +123,7 @@ def command(
         _start_ranks(ranks or min(machine.workers + 1, USUAL_RANKS), machine, emulate)
 
     on_ranks = mpi_pool() if backend == "mpi" else None
-    pool = job_pool(threads) if backend == "mpi" else local_pool(threads)
+    pool = job_pool(context, threads) if backend == "mpi" else local_pool(threads)
     job = partial(run_two_layer, pixels, settings)
     start = time.perf_counter()
     result, workload = job(pool)

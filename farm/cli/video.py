@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from farm.cli.common import Colors, Force, Json, Seed, Threads, csv_file, note, print_json, progress
+from farm.cli.pool import job_pool, local_pool
 from farm.color.options import METRICS
 from farm.errors import InputError
 from farm.files import atomic_write, check_outputs
@@ -40,6 +41,7 @@ def _som_option(text: str, default: object) -> Any:
 
 
 def command(
+    context: typer.Context,
     source: Annotated[
         Path, typer.Argument(metavar="INPUT", help="A video, GIF, APNG, WebP or folder of frames.")
     ],
@@ -119,14 +121,13 @@ def command(
     _check_paths(source, kind, path, csv_file(csv, json), plot, force)
 
     from farm.media.clip import Clip
-    from farm.pools import job_pool, local_pool
     from farm.video.writers import SHORTEST, WRITERS
 
     readers = local_pool(threads)
     clip = Clip(source, rate, width, *span, threads=readers.workers)
     clip.plays = clip.plays if plays is None else plays
     tally = _Tally(keep_rows=bool(csv or plot))
-    writer = WRITERS[kind](clip, path, options, job_pool(threads), readers)
+    writer = WRITERS[kind](clip, path, options, job_pool(context, threads), readers)
     total = 100 if clip.seconds else None
     with closing(writer):
         for _ in progress(tally.percents(writer, clip.seconds), source.name, total):

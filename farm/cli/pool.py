@@ -1,0 +1,16 @@
+"""Where a command's tasks run."""
+
+import typer
+
+from farm.cluster.launcher import current_launch
+from farm.pools import LocalPool, Pool, mpi_pool
+
+
+def job_pool(context: typer.Context, threads: int | None = None) -> Pool:
+    """The pool that was passed to `execute`, or else the launcher's ranks, or else threads."""
+    return context.obj or mpi_pool() or local_pool(threads)
+
+
+def local_pool(threads: int | None = None) -> LocalPool:
+    """A command's own threads: by default one per core, or one per rank under a launcher."""
+    return LocalPool(threads or (1 if current_launch() else None))
