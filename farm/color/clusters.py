@@ -48,7 +48,7 @@ def make_codebook(centres: np.ndarray) -> np.ndarray:
     return codebook
 
 
-class Cloud:
+class WeightedColors:
     """Weighted points, laid out once for many searches."""
 
     def __init__(self, points: np.ndarray, weights: np.ndarray) -> None:
@@ -102,12 +102,12 @@ def merge_clusters(centres: np.ndarray, weights: np.ndarray, count: int) -> np.n
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each point's nearest centre, the first of equals, and its squared distance."""
-    return Cloud(points, np.ones(len(points))).assign(centres)[:2]
+    return WeightedColors(points, np.ones(len(points))).assign(centres)[:2]
 
 
 def accumulate(points: np.ndarray, weights: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """K x 6 totals of each centre's points: four weighted coordinates, weight and error."""
-    return Cloud(points, weights).assign(centres)[2]
+    return WeightedColors(points, weights).assign(centres)[2]
 
 
 def finalise(totals: np.ndarray, centres: np.ndarray, relaxation: float = 1.0) -> np.ndarray:

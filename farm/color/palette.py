@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from farm.color.clusters import Cloud, Fit, merge_clusters, split_boxes
+from farm.color.clusters import Fit, WeightedColors, merge_clusters, split_boxes
 from farm.color.options import DEFAULT_EFFORT, MIN_EFFORT
 from farm.color.patches import PATCH_RADIUS, find_patches
 from farm.color.space import to_colors, to_points, with_alpha
@@ -47,7 +47,7 @@ def palette_from_summary(
         return arranged(summary.colors.astype(np.uint8), summary.has_clear)
     cells = summary.colors
     lift = cells[:, 3].min() < 255
-    cloud = Cloud(_place(cells, metric, lift), summary.weights)
+    cloud = WeightedColors(_place(cells, metric, lift), summary.weights)
     if start is not None:
         palette = with_alpha(start).copy()
         shown = palette[:, 3] > 0
@@ -62,19 +62,21 @@ def palette_from_summary(
     return arranged(_distinct_colors(cloud, centres, count, metric), summary.has_clear)
 
 
-def _design(cloud: Cloud, cells: np.ndarray, count: int, metric: str, effort: int) -> np.ndarray:
+def _design(
+    cloud: WeightedColors, cells: np.ndarray, count: int, metric: str, effort: int
+) -> np.ndarray:
     """`count` centres for a cloud whose weights are areas, and whose colours are `cells`."""
     areas = cloud.weights.astype(float)
     if metric == "perceptual":
         # Large areas count less than their size, the more so the more colours there are to share.
-        cloud = Cloud(cloud.points, areas ** (1 - _DAMPING * math.sqrt(count / 256)))
+        cloud = WeightedColors(cloud.points, areas ** (1 - _DAMPING * math.sqrt(count / 256)))
     boxes, _ = split_boxes(*_runs(cloud), max(count * 3 // 2, 64), cuts=11)
     fit = cloud.settle(boxes, 2 if metric == "perceptual" else 1)
     if metric == "perceptual":
         # The eye finds the worst places, so large errors count more than their square.
         typical = np.float32(fit.error / fit.weights.sum() or 1)
         stress = np.sqrt(1 + np.minimum(fit.distances / typical, _MAX_STRESS))
-        cloud = Cloud(cloud.points, cloud.weights * stress)
+        cloud = WeightedColors(cloud.points, cloud.weights * stress)
     fit = _refine(cloud, fit, count, effort)
     patches = []
     if metric == "perceptual" or fit.distances.max() > PATCH_RADIUS**2:
@@ -82,7 +84,7 @@ def _design(cloud: Cloud, cells: np.ndarray, count: int, metric: str, effort: in
     reserved = [np.average(cloud.points[patch], 0, areas[patch]) for patch in patches]
     if patches:
         others = ~np.any(patches, axis=0)
-        cloud, areas = Cloud(cloud.points, cloud.weights * others), areas * others
+        cloud, areas = WeightedColors(cloud.points, cloud.weights * others), areas * others
         fit = _refine(cloud, cloud.settle(fit.centres, 1), count - len(patches), effort)
     if metric == "perceptual":
         _snap_to_flat_areas(cloud, areas, fit)
@@ -96,7 +98,7 @@ def _place(colors: np.ndarray, metric: str, lift: bool) -> np.ndarray:
     return points
 
 
-def _runs(cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:
+def _runs(cloud: WeightedColors) -> tuple[np.ndarray, np.ndarray]:
     """Means and weights of runs of neighbouring cells: as good for boxes as cells, and fewer."""
     run = -(-cloud.size // _BOX_POINTS)
     sums = np.vstack([cloud.points.T[: 3 + cloud.translucent] * cloud.weights, cloud.weights])
@@ -107,14 +109,14 @@ def _runs(cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:
     return (runs[:-1] / runs[-1]).T, runs[-1]
 
 
-def _refine(cloud: Cloud, fit: Fit, count: int, effort: int) -> Fit:
+def _refine(cloud: WeightedColors, fit: Fit, count: int, effort: int) -> Fit:
     """Merge too many centres down to `count`. Few are cheap to search on, and gain most by it."""
     fit = cloud.settle(merge_clusters(fit.centres, fit.weights, count), effort)
     rounds = min(3 * effort**3 // count, 3 * effort)
     return cloud.settle(_search(cloud, fit, count, rounds), effort) if rounds else fit
 
 
-def _search(cloud: Cloud, fit: Fit, count: int, rounds: int) -> np.ndarray:
+def _search(cloud: WeightedColors, fit: Fit, count: int, rounds: int) -> np.ndarray:
     """The best centres of some rounds, each adding fewer where the error is and merging."""
     best = fit
     for number in range(rounds):
@@ -128,7 +130,7 @@ def _search(cloud: Cloud, fit: Fit, count: int, rounds: int) -> np.ndarray:
     return best.centres
 
 
-def _snap_to_flat_areas(cloud: Cloud, areas: np.ndarray, fit: Fit) -> None:
+def _snap_to_flat_areas(cloud: WeightedColors, areas: np.ndarray, fit: Fit) -> None:
     """Move a centre onto a cell that has most of its pixels: an exact colour needs no dither."""
     totals = np.bincount(fit.labels, areas)
     cells = np.flatnonzero(areas >= _FLAT_AREA)
@@ -136,7 +138,9 @@ def _snap_to_flat_areas(cloud: Cloud, areas: np.ndarray, fit: Fit) -> None:
     fit.centres[fit.labels[cells]] = cloud.points[cells]
 
 
-def _distinct_colors(cloud: Cloud, centres: np.ndarray, count: int, metric: str) -> np.ndarray:
+def _distinct_colors(
+    cloud: WeightedColors, centres: np.ndarray, count: int, metric: str
+) -> np.ndarray:
     """Round centres to colours. The worst-served cells replace those that fall together."""
     colors = unique_colors(to_colors(centres, metric))
     if len(colors) < count:

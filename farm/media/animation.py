@@ -15,7 +15,7 @@ from farm.errors import InputError
 from farm.media.image import read_image
 from farm.media.names import IMAGE_NAME
 from farm.media.stored import check_size
-from farm.media.timing import Shot
+from farm.media.timing import TimedFrame
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -41,10 +41,12 @@ class Folder:
         self.seconds: float | None = float(len(self._names) / rate)
         self._size: tuple[int, ...] = ()
 
-    def shots(self, start: Fraction) -> Iterator[Shot]:
+    def shots(self, start: Fraction) -> Iterator[TimedFrame]:
         self._size = read_image(self._path / self._names[0]).pixels.shape[1::-1]
         for number, name in enumerate(self._names):
-            yield Shot(number / self._rate, (number + 1) / self._rate, partial(self._load, name))
+            yield TimedFrame(
+                number / self._rate, (number + 1) / self._rate, partial(self._load, name)
+            )
 
     def _load(self, name: str) -> np.ndarray:
         pixels = read_image(self._path / name, srgb=True).pixels
@@ -71,7 +73,7 @@ class Animation:
             if image.format == "GIF" and not _has_trailer(path):
                 raise EOFError("it has no end mark")
 
-    def shots(self, start: Fraction) -> Iterator[Shot]:
+    def shots(self, start: Fraction) -> Iterator[TimedFrame]:
         now = Fraction(0)
         with self._opened() as image:
             # An APNG's default image is only for viewers that cannot animate.
@@ -83,7 +85,7 @@ class Animation:
                 delay = (Fraction(image.info.get("duration") or 0) / 1000).limit_denominator(0xFFFF)
                 if delay <= (Fraction(1, 100) if image.format == "GIF" else 0):
                     delay = _NO_DELAY
-                yield Shot(now, now + delay, partial(self._load, frame))
+                yield TimedFrame(now, now + delay, partial(self._load, frame))
                 now += delay
 
     def _load(self, frame: "Image.Image") -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from farm.errors import InputError, missing_extra
 from farm.media.animation import SIGNATURE, Animation, Folder
 from farm.media.scanlines import Mapper
-from farm.media.timing import Shot, Spacer, resample, trim
+from farm.media.timing import Spacer, TimedFrame, resample, trim
 
 FOLDER_RATE = Fraction(25)
 # Several segments of frames are in memory at once. This is 8K.
@@ -30,7 +30,7 @@ class _Source(Protocol):
     plays: int  # 0 means for ever.
     seconds: float | None
 
-    def shots(self, start: Fraction) -> Iterator[Shot]:
+    def shots(self, start: Fraction) -> Iterator[TimedFrame]:
         """The frames in order. Those that end before `start` may be left out."""
 
 
@@ -70,7 +70,7 @@ class Clip:
         `mapper` may decode several at a time, in this process.
         """
 
-        def load(shot: Shot) -> Frame:
+        def load(shot: TimedFrame) -> Frame:
             return Frame(plain_pixels(shot.load(), binary_alpha), shot.start, shot.end)
 
         shots = trim(self._source.shots(self._start), self._start, self._duration)

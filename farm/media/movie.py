@@ -16,7 +16,7 @@ from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation, VideoR
 
 from farm.errors import InputError
 from farm.media.stored import check_size
-from farm.media.timing import Shot
+from farm.media.timing import TimedFrame
 
 _USUAL_RATE = 25
 _MOST_THREADS = 16  # FFmpeg advises against more.
@@ -40,7 +40,7 @@ class Movie:
             self._aspect = stream.sample_aspect_ratio or Fraction(1)
             self.seconds = (container.duration or 0) / av.time_base or None
 
-    def shots(self, start: Fraction) -> Iterator[Shot]:
+    def shots(self, start: Fraction) -> Iterator[TimedFrame]:
         """The frames, from the last key frame before `start`."""
         with self._opened() as (container, stream):
             stream.codec_context.thread_type = "AUTO"
@@ -65,10 +65,10 @@ class Movie:
                 now = ((frame.pts or 0) - origin) * unit
                 if now <= began:  # Raw streams have no stamps, and AVI may have them out of order.
                     now = began + 1 / self._rate
-                yield Shot(began, now, partial(self._pixels, shown))
+                yield TimedFrame(began, now, partial(self._pixels, shown))
                 shown, began = frame, now
             end = began + (shown.duration * unit or 1 / self._rate)
-            yield Shot(began, end, partial(self._pixels, shown))
+            yield TimedFrame(began, end, partial(self._pixels, shown))
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:

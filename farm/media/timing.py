@@ -12,7 +12,7 @@ _STAMP_ERROR = Fraction(1, 1000)
 
 
 @dataclass(frozen=True)
-class Shot:
+class TimedFrame:
     """A frame's time on screen, and how to get its pixels should it be kept."""
 
     start: Fraction
@@ -20,7 +20,9 @@ class Shot:
     load: Callable[[], np.ndarray]
 
 
-def trim(shots: Iterable[Shot], start: Fraction, duration: Fraction | None) -> Iterator[Shot]:
+def trim(
+    shots: Iterable[TimedFrame], start: Fraction, duration: Fraction | None
+) -> Iterator[TimedFrame]:
     """The part of a clip that begins at `start`, with times counted from there."""
     for shot in shots:
         begin, end = max(shot.start - start, Fraction(0)), shot.end - start
@@ -31,7 +33,7 @@ def trim(shots: Iterable[Shot], start: Fraction, duration: Fraction | None) -> I
             yield replace(shot, start=begin, end=end)
 
 
-def resample(shots: Iterable[Shot], rate: Fraction) -> Iterator[Shot]:
+def resample(shots: Iterable[TimedFrame], rate: Fraction) -> Iterator[TimedFrame]:
     """What is on screen `rate` times a second. The length is kept."""
     slack = min(_STAMP_ERROR, 1 / (2 * rate))
     number, waiting = 0, None
@@ -51,8 +53,8 @@ class Spacer:
         self.shortest = shortest
         self.dropped = 0
 
-    def __call__(self, shots: Iterable[Shot]) -> Iterator[Shot]:
-        kept: list[Shot] = []  # Two wait, since the last may yet prove too short.
+    def __call__(self, shots: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+        kept: list[TimedFrame] = []  # Two wait, since the last may yet prove too short.
         for shot in shots:
             start = max(shot.start, kept[-1].start + self.shortest) if kept else shot.start
             if kept and start >= shot.end:

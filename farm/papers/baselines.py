@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from farm.color.clusters import ERROR, WEIGHT, Cloud, finalise, split_boxes
+from farm.color.clusters import ERROR, WEIGHT, WeightedColors, finalise, split_boxes
 from farm.color.options import MAX_EFFORT
 from farm.color.summary import summarise
 from farm.papers.lvq import to_palette
@@ -25,7 +25,7 @@ def lbg_palette(pixels: np.ndarray, colors: int) -> np.ndarray:
     Empty cells are dropped and the worst cells are split first, so no colour is wasted.
     """
     points, weights = _weighted_colors(pixels)
-    cloud = Cloud(points, weights)
+    cloud = WeightedColors(points, weights)
     centres = np.average(points, axis=0, weights=weights)[None]
     errors = np.ones(1)
     for _ in range(2 * colors.bit_length()):

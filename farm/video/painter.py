@@ -8,7 +8,7 @@ import numpy as np
 from farm.color.clusters import (
     ERROR,
     WEIGHT,
-    Cloud,
+    WeightedColors,
     finalise,
     make_codebook,
     merge_clusters,
@@ -112,7 +112,7 @@ class Painter:
         samples = np.empty((area // period + SPARE_SAMPLES, 4), np.float32)
         samples = samples[: sample_stale(frame, self.screen, life, active, period, samples)]
         points, weights = samples[:, :3] @ self._axes.T, samples[:, 3]
-        cloud = Cloud(points, weights)
+        cloud = WeightedColors(points, weights)
         if lasting:
             centres, error = self._fresh(cloud, _LASTING_STEPS)
         else:
@@ -121,7 +121,7 @@ class Painter:
         levels = (centres[:, None, :3] * self._inverse).sum(axis=2)
         return np.rint(levels).clip(0, 255).astype(np.uint8), error
 
-    def _fresh(self, cloud: Cloud, steps: int) -> tuple[np.ndarray, float]:
+    def _fresh(self, cloud: WeightedColors, steps: int) -> tuple[np.ndarray, float]:
         centres = split_boxes(cloud.points, cloud.weights, self._options.colors)[0]
         for _ in range(steps):
             totals = cloud.assign(centres)[2]
@@ -129,7 +129,7 @@ class Painter:
         self._fresh_error = _mean_error(totals)
         return centres, self._fresh_error
 
-    def _warm(self, cloud: Cloud) -> tuple[np.ndarray, float] | None:
+    def _warm(self, cloud: WeightedColors) -> tuple[np.ndarray, float] | None:
         """One Lloyd step from the last centres, or None at a cut.
 
         Steps alone would strand centres where the scene has left, so a few pairs merge each time,

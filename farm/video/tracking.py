@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farm.color.clusters import ERROR, WEIGHT, Cloud
+from farm.color.clusters import ERROR, WEIGHT, WeightedColors
 from farm.color.options import check_opaque
 from farm.color.palette import palette_from_summary
 from farm.color.space import to_points, with_alpha
@@ -102,7 +102,7 @@ class _Judge:
 
     def __init__(self, summary: Summary, metric: str) -> None:
         self._cells, self._metric = summary.colors, metric
-        self._cloud = Cloud(to_points(self._cells, metric), summary.weights)
+        self._cloud = WeightedColors(to_points(self._cells, metric), summary.weights)
 
     def __call__(self, palette: np.ndarray) -> _Fit:
         points = to_points(palette, self._metric)

@@ -17,7 +17,7 @@ from pictures import contents, photo, save
 from PIL import Image
 
 from farm.media.clip import Clip
-from farm.media.timing import Shot, Spacer, resample, ticks
+from farm.media.timing import Spacer, TimedFrame, resample, ticks
 
 FORMATS = Path(__file__).parents[3] / "shared" / "data" / "formats"
 
@@ -75,7 +75,9 @@ durations = st.lists(st.fractions(Fraction(1, 500), Fraction(1, 10)), min_size=1
 
 
 def shots_of(lengths):
-    return [Shot(*times, None) for times in pairwise(accumulate(lengths, initial=Fraction(0)))]
+    return [
+        TimedFrame(*times, None) for times in pairwise(accumulate(lengths, initial=Fraction(0)))
+    ]
 
 
 @given(durations)
