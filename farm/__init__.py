@@ -1,32 +1,9 @@
-"""A processor farm, its simulator, and a colour quantizer. Heavy parts load on first use."""
+"""A processor farm, its simulator, and a colour quantizer.
 
-from importlib import import_module
-from typing import Any
+`__init__.pyi` lists the public names, for editors and for `lazy_loader`, which imports each on its
+first use.
+"""
 
-from farm.errors import FarmError, InputError
+import lazy_loader
 
-_HOMES = {
-    "quantize": "farm.stills.quantize",
-    "Quantized": "farm.color.result",
-    "quantize_frames": "farm.video.frames",
-    "simulate": "farm.studies.sweep",
-    "sweep": "farm.studies.sweep",
-    "SomSettings": "farm.papers.settings",
-    "LocalPool": "farm.pools",
-    **dict.fromkeys(("Topology", "load_topology"), "farm.model.topology"),
-    **dict.fromkeys(
-        ("Workload", "Farm", "Tasks", "Broadcast", "Serial", "load_workload"), "farm.model.workload"
-    ),
-}
-
-__all__ = ["FarmError", "InputError", *_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'farm' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,17 @@
+from .color.result import Quantized as Quantized
+from .errors import FarmError as FarmError
+from .errors import InputError as InputError
+from .model.topology import Topology as Topology
+from .model.topology import load_topology as load_topology
+from .model.workload import Broadcast as Broadcast
+from .model.workload import Farm as Farm
+from .model.workload import Serial as Serial
+from .model.workload import Tasks as Tasks
+from .model.workload import Workload as Workload
+from .model.workload import load_workload as load_workload
+from .papers.settings import SomSettings as SomSettings
+from .pools import LocalPool as LocalPool
+from .stills.quantize import quantize as quantize
+from .studies.sweep import simulate as simulate
+from .studies.sweep import sweep as sweep
+from .video.frames import quantize_frames as quantize_frames
