@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from farm.errors import InputError, missing_extra
 
@@ -110,6 +110,23 @@ def relaunch(ranks: int) -> NoReturn:
     command = [*mpiexec_command(ranks), sys.executable, "-P", "-m", "farm", *sys.argv[1:]]
     sys.stdout.flush()
     os.execv(command[0], command)
+
+
+def join(launch: Launch) -> Any:
+    """Join the job that `launch` started, and return the communicator of all its ranks."""
+    mpi = load_mpi()
+    # Some mismatched pairs abort inside MPI_Init, so those are refused before it.
+    if "OMPI_COMM_WORLD_SIZE" in os.environ and library().vendor == "MPICH":
+        raise mismatch(launch)
+    if library().vendor == "Open MPI" and "PMIX_RANK" not in os.environ:
+        raise mismatch(launch)
+    if not mpi.Is_initialized():
+        mpi.Init_thread(mpi.THREAD_FUNNELED)
+    mpi.COMM_WORLD.Set_errhandler(mpi.ERRORS_RETURN)
+    if launch.size and mpi.COMM_WORLD.size == 1:
+        mpi.Finalize()
+        raise mismatch(launch)
+    return mpi.COMM_WORLD
 
 
 def mismatch(launch: Launch) -> InputError:

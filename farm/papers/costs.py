@@ -7,7 +7,8 @@ host takes. So they depend on the image's size and, but for the depth of box spl
 content.
 """
 
-from farm.model.workload import Broadcast, Farm, Phase, Serial, Tasks, Workload
+from farm.model import keys, units
+from farm.model.workload import MAX_TASKS, Broadcast, Farm, Phase, Serial, Tasks, Workload
 
 # Operations.
 UPDATE = 1  # Move one codevector: a subtract, a multiply and an add in each channel.
@@ -90,6 +91,17 @@ def single_layer(width: int, height: int, pixels: int, colors: int, passes: int)
     """The baseline: one transputer trains one LVQ on all the `pixels`, then maps the image."""
     operations = training_operations(pixels, colors, passes) + width * height * colors
     return Serial("single-layer LVQ", operations)
+
+
+PAPER_KEYS: dict[str, keys.Parser] = {
+    "batches": units.whole(1, MAX_TASKS),
+    "batch_size": units.whole(1, 100_000_000),
+    "colors": units.whole(2, 256),
+    "passes": units.whole(1, 10_000),
+    "merge_passes": units.whole(1, 10_000),
+    "width": units.whole(1, 1_000_000),
+    "height": units.whole(1, 1_000_000),
+}
 
 
 def paper_workload(

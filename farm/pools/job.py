@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from farm.cluster.launcher import Launch, current_launch, library, load_mpi, mismatch
+from farm.cluster.launcher import current_launch, join, load_mpi
 from farm.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,12 +39,15 @@ def run_job(command: Callable[[], int]) -> int:
     # Held back until each rank has its role, or all of them would report a Ctrl-C.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
-        channel = _join(launch)
+        comm = join(launch)
     except InputError:
         if launch.rank == 0:
             raise
         time.sleep(GRACE_S)  # The first exit ends all copies, so let the first copy speak.
         return InputError.exit_status
+    from farm.pools.channel import Channel
+
+    channel = Channel(comm)
     status = 1
     if channel.comm.rank == 0:
         try:
@@ -54,24 +57,6 @@ def run_job(command: Callable[[], int]) -> int:
     else:
         status = _follow(channel)
     return status
-
-
-def _join(launch: Launch) -> "Channel":
-    mpi = load_mpi()
-    # Some mismatched pairs abort inside MPI_Init, so those are refused before it.
-    if "OMPI_COMM_WORLD_SIZE" in os.environ and library().vendor == "MPICH":
-        raise mismatch(launch)
-    if library().vendor == "Open MPI" and "PMIX_RANK" not in os.environ:
-        raise mismatch(launch)
-    if not mpi.Is_initialized():
-        mpi.Init_thread(mpi.THREAD_FUNNELED)
-    mpi.COMM_WORLD.Set_errhandler(mpi.ERRORS_RETURN)
-    if launch.size and mpi.COMM_WORLD.size == 1:
-        mpi.Finalize()
-        raise mismatch(launch)
-    from farm.pools.channel import Channel
-
-    return Channel(mpi.COMM_WORLD)
 
 
 def _lead(channel: "Channel", command: Callable[[], int]) -> int:

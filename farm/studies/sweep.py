@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from farm.errors import InputError
-from farm.model import keys, units
+from farm.model import keys
 from farm.model.topology import DEFAULT, KEYS, Topology, load_topology
-from farm.model.workload import MAX_TASKS, UNIFORM_KEYS, Workload, load_workload, uniform_workload
-from farm.papers.costs import paper_workload
+from farm.model.workload import UNIFORM_KEYS, Workload, load_workload, uniform_workload
+from farm.papers.costs import PAPER_KEYS, paper_workload
 
 if TYPE_CHECKING:
     from farm.model.simulator import Simulation
@@ -20,15 +20,6 @@ if TYPE_CHECKING:
 MAX_POINTS = 10_000
 MAX_SWEPT_WORKERS = 4_000_000
 
-PAPER_KEYS: dict[str, keys.Parser] = {
-    "batches": units.whole(1, MAX_TASKS),
-    "batch_size": units.whole(1, 100_000_000),
-    "colors": units.whole(2, 256),
-    "passes": units.whole(1, 10_000),
-    "merge_passes": units.whole(1, 10_000),
-    "width": units.whole(1, 1_000_000),
-    "height": units.whole(1, 1_000_000),
-}
 PARAMETERS = KEYS | UNIFORM_KEYS | PAPER_KEYS
 _FIGURES = ("farm_s", "baseline_s", "speedup", "efficiency", "amdahl", "bottleneck")
 
