@@ -9,6 +9,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec
 
 from farm.cluster.launcher import find_mpiexec, library
 from farm.errors import FarmError
@@ -16,7 +17,8 @@ from farm.pools import Pool
 from farm.pools.job import GRACE_S, on_stop_signals, run_job
 
 # Each is a module of this package with a function called `command`.
-COMMANDS = ("run", "simulate", "quantize", "video", "paper", "bench", "calibrate", "submit")
+_ORDER = "run paper simulate calibrate each python bench submit quantize video warm"
+COMMANDS = tuple(name for name in _ORDER.split() if find_spec(f"farm.cli.{name}"))
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 SUMMARY = "A processor farm on MPI, its simulator, and a colour quantizer for images and video."
 EPILOG = "farm COMMAND --help describes a command."
