@@ -45,8 +45,8 @@ def link_debians_mpich() -> None:
 
 
 def install(extras: str) -> None:
-    command = [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[{extras}]"]
-    subprocess.run(command, check=True)
+    project = f"{ROOT}[{extras}]" if extras else ROOT
+    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--editable", project], check=True)
 
 
 def prepare(extra: str) -> None:

@@ -1,4 +1,4 @@
-"""Finding the MPI library, the launcher that started this process, and the one that fits."""
+"""Finding the MPI library and the mpiexec that belongs to it, and starting ranks with it."""
 
 import os
 import re
@@ -7,27 +7,16 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
+from farm.cluster.rank import MPI_LIBRARY, Launch, child_environment
+from farm.cluster.rank import current_launch as current_launch
 from farm.errors import InputError, missing_extra
 
 MAX_LOCAL_RANKS = 1025  # that a command starts by itself, on one machine
-
-# The variables in which launchers give the size of the job and this process's rank.
-_LAUNCHERS = (
-    ("Open MPI's mpiexec", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("a PMI launcher (MPICH's mpiexec or srun --mpi=pmi2)", "PMI_SIZE", "PMI_RANK"),
-    ("srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-)
-
-
-@dataclass(frozen=True)
-class Launch:
-    launcher: str
-    size: int | None  # None when the launcher does not say
-    rank: int
 
 
 @dataclass(frozen=True)
@@ -38,17 +27,6 @@ class Library:
 
     def __str__(self) -> str:
         return f"{self.vendor} {self.version}" + (f" ({self.path})" if self.path else "")
-
-
-def current_launch() -> Launch | None:
-    """How this process was launched, or None if it was started by hand."""
-    for launcher, size, rank in _LAUNCHERS:
-        if os.environ.get(size, "").isdigit():
-            return Launch(launcher, int(os.environ[size]), int(os.environ.get(rank, 0)))
-    for rank in ("PMIX_RANK", "PMI_RANK", "PMI_ID"):
-        if rank in os.environ:
-            return Launch("an MPI launcher", None, int(os.environ[rank]))
-    return None
 
 
 def load_mpi() -> ModuleType:
@@ -63,12 +41,17 @@ def load_mpi() -> ModuleType:
     return MPI
 
 
+def mapped_files() -> str:
+    """Linux's list of the libraries in this process, or nothing on another system."""
+    maps = Path("/proc/self/maps")
+    return os.fsdecode(maps.read_bytes()) if maps.exists() else ""
+
+
 @cache
 def library() -> Library:
     """The MPI library that this Python loads."""
     vendor, version = load_mpi().get_vendor()
-    maps = Path("/proc/self/maps")
-    mapped = maps.exists() and re.search(r" (/.*/libmpi(ch)?\.so[.\d]*)$", maps.read_text(), re.M)
+    mapped = MPI_LIBRARY.search(mapped_files())
     return Library(vendor, ".".join(map(str, version)), Path(mapped[1]) if mapped else None)
 
 
@@ -105,39 +88,13 @@ def mpiexec_command(ranks: int) -> list[str]:
 
 
 def relaunch(ranks: int) -> NoReturn:
-    """Replace this process with the same command on `ranks` ranks."""
+    """Replace this process with the same command on `ranks` ranks of this machine."""
     # -P keeps a folder called `farm` in the user's directory off the import path.
     command = [*mpiexec_command(ranks), sys.executable, "-P", "-m", "farm", *sys.argv[1:]]
     sys.stdout.flush()
-    os.execv(command[0], command)
+    os.execve(command[0], command, child_environment())
 
 
 def join(launch: Launch) -> Any:
-    """Join the job that `launch` started, and return the communicator of all its ranks."""
-    mpi = load_mpi()
-    # Some mismatched pairs abort inside MPI_Init, so those are refused before it.
-    if "OMPI_COMM_WORLD_SIZE" in os.environ and library().vendor == "MPICH":
-        raise mismatch(launch)
-    if library().vendor == "Open MPI" and "PMIX_RANK" not in os.environ:
-        raise mismatch(launch)
-    if not mpi.Is_initialized():
-        mpi.Init_thread(mpi.THREAD_FUNNELED)
-    mpi.COMM_WORLD.Set_errhandler(mpi.ERRORS_RETURN)
-    if launch.size and mpi.COMM_WORLD.size == 1:
-        mpi.Finalize()
-        raise mismatch(launch)
-    return mpi.COMM_WORLD
-
-
-def mismatch(launch: Launch) -> InputError:
-    """The error for ranks that a launcher started but that cannot find each other."""
-    try:
-        cure = f"launch with {find_mpiexec()}"
-    except InputError:
-        cure = "launch with that library's mpiexec"
-    if launch.launcher == "srun":
-        cure += f" or srun --mpi={'pmix' if library().vendor == 'Open MPI' else 'pmi2'}"
-    return InputError(
-        f"{launch.launcher} started {launch.size} separate copies, because it does not match the "
-        f"loaded MPI library, {library()}; {cure}, or set MPI4PY_LIBMPI to the launcher's libmpi"
-    )
+    """Moved to farm.cluster.join."""
+    return import_module("farm.cluster.join").join(launch)

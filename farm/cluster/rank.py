@@ -1,0 +1,164 @@
+"""Whether this process is a rank of a parallel job, and which cores are its own.
+
+Launchers describe a job in environment variables, which every descendant of a rank inherits. So
+the variables alone do not make this process a rank.
+"""
+
+import os
+import re
+import stat
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+SRUN, FLUX, PALS = "srun", "flux run", "Cray PALS"
+HYDRA, OPEN_MPI = "MPICH's or Intel MPI's mpiexec", "Open MPI's mpiexec"
+
+# Each launcher, the variable that marks it, and those that may give the job's size and the rank.
+# An mpiexec may run inside a scheduler's job step, so the schedulers come after them.
+_MPIEXECS = (
+    (OPEN_MPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", ("OMPI_COMM_WORLD_RANK",)),
+    (HYDRA, "MPI_LOCALNRANKS", "PMI_SIZE", ("PMI_RANK", "PMI_ID")),
+    (PALS, "PALS_RANKID", "PMI_SIZE", ("PALS_RANKID",)),
+    (FLUX, "FLUX_TASK_RANK", "FLUX_JOB_SIZE", ("FLUX_TASK_RANK",)),
+)
+_OTHERS = (
+    ("a PMI launcher", "PMI_SIZE", "PMI_SIZE", ("PMI_RANK",)),
+    (SRUN, "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS", ("SLURM_PROCID",)),
+    ("a PMIx launcher", "PMIX_RANK", "PMI_SIZE", ("PMIX_RANK",)),
+    ("a PMI launcher", "PMI_RANK", "PMI_SIZE", ("PMI_RANK",)),
+)
+# The processes through which launchers start ranks.
+_DAEMON = re.compile(r"hydra_|pmi_proxy|mpiexec|mpirun|orte|prte|slurmstepd|palsd|flux-shell")
+MPI_LIBRARY = re.compile(
+    r" (/.*/libmpi(?:ch|_(?:abi|cray|gnu|intel|nvidia)\w*)?\.so[.\d]*)$", re.MULTILINE
+)
+
+# What ties a process to the job that it was started in. Users' own settings are not among these.
+_RANK_VARIABLE = re.compile(
+    r"PMI_|PMIX_(?!MCA_)|PALS_|MPI_LOCAL|HYDI_|I_MPI_(PMI|INFO_|PIN_INFO)"
+    r"|FLUX_(TASK_|JOB_SIZE|PMI_)|FARM_PROGRESS_FILE"
+    r"|OMPI_(COMM_WORLD_|UNIVERSE_|APP_|NUM_APP_|FIRST_RANKS|ARGV|COMMAND|FILE_LOCATION|WORLD_)"
+    r"|OMPI_MCA_(ess|orte_|pmix|initial_wdir|num_procs|shmem_RUNTIME)|PRTE_(LAUNCHED|SHARED_FS)"
+    r"|SLURM_(STEP|PROCID|LOCALID|GTIDS|TASK_PID|PTY_|SRUN_COMM_|MPI_TYPE|PMIX|CPU_BIND)"
+)
+# From these an mpiexec learns of the allocation, and would start its ranks all over it.
+_ALLOCATION_VARIABLE = re.compile(
+    r"SLURM_(JOBID|(JOB_)?NODELIST|NNODES|TASKS_PER_NODE)$|PBS_(NODEFILE|ENVIRONMENT)$"
+)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """This process's place in a parallel job."""
+
+    launcher: str
+    size: int | None  # None when the launcher does not say
+    rank: int
+
+
+def current_launch() -> Launch | None:
+    """The job of which this process is a rank, or None if it should work as on a workstation.
+
+    It loads no MPI library, and gives the same answer before and after MPI is initialised.
+    """
+    launch = _described_by(_MPIEXECS)
+    if launch is None and not _in_interactive_step():
+        launch = _described_by(_OTHERS)
+    if launch is None or _rank_is_an_ancestor():
+        return None
+    if launch.size == 1 and (launch.launcher == FLUX or _is_sruns_only_task(launch)):
+        return None  # `srun -c 32 farm ...` asks for cores, not for ranks.
+    return launch if _mpi_was_initialised() or _can_reach_launcher() else None
+
+
+def allowed_cores() -> set[int]:
+    """The cores that this process may run on, which a scheduler may have narrowed."""
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def granted_cores() -> int:
+    """How many cores to use on this machine. Not every site binds a job to those it granted."""
+    granted = _number("SLURM_CPUS_ON_NODE") or ("PBS_JOBID" in os.environ and _number("NCPUS"))
+    return min(len(allowed_cores()), granted or sys.maxsize)
+
+
+def child_environment() -> dict[str, str]:
+    """The environment for a command that is no part of this job, and may start its own ranks."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not (_RANK_VARIABLE.match(name) or _ALLOCATION_VARIABLE.match(name))
+    }
+
+
+def _described_by(launchers: tuple[tuple[str, str, str, tuple[str, ...]], ...]) -> Launch | None:
+    for launcher, mark, size, ranks in launchers:
+        if _number(mark) is not None:
+            return Launch(launcher, _number(size), _number(*ranks) or 0)
+    return None
+
+
+def _number(*variables: str) -> int | None:
+    values = (os.environ.get(name, "") for name in variables)
+    return next((int(value) for value in values if value.isdecimal()), None)
+
+
+def _is_sruns_only_task(launch: Launch) -> bool:
+    return launch.launcher not in (OPEN_MPI, HYDRA, PALS) and _number("SLURM_STEP_NUM_TASKS") == 1
+
+
+def _in_interactive_step() -> bool:
+    """Whether this command was typed into the shell of `srun --pty`, or descends from one that was.
+
+    An srun that is typed there passes SLURM_PTY_PORT on, but its own tasks have no terminal.
+    """
+    task = _number("SLURM_TASK_PID")
+    if "SLURM_PTY_PORT" not in os.environ or task == os.getpid():
+        return False
+    with suppress(OSError):
+        _, parent, terminal = _process(task or 0)
+        return terminal or _process(parent)[0] != "slurmstepd"
+    return True
+
+
+def _rank_is_an_ancestor() -> bool:
+    """Whether an MPI program stands between the launcher and this process, unlike a mere shell."""
+    marks = {mark for _, mark, _, _ in _MPIEXECS + _OTHERS if mark in os.environ}
+    inherited = {os.fsencode(f"{mark}={os.environ[mark]}") for mark in marks}
+    pid = os.getppid()
+    with suppress(OSError):  # There is no /proc, or the ancestor is another user's.
+        while inherited <= set(Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")):
+            name, parent, _ = _process(pid)
+            if _DAEMON.match(name):
+                break
+            if MPI_LIBRARY.search(os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes())):
+                return True
+            pid = parent
+    return False
+
+
+def _process(pid: int) -> tuple[str, int, bool]:
+    """A process's name, its parent, and whether it has a controlling terminal."""
+    head, _, tail = os.fsdecode(Path(f"/proc/{pid}/stat").read_bytes()).rpartition(")")
+    _, parent, _, _, terminal, *_ = tail.split()
+    return head.partition("(")[2], int(parent), terminal != "0"
+
+
+def _mpi_was_initialised() -> bool:
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi is not None and mpi.Is_initialized()
+
+
+def _can_reach_launcher() -> bool:
+    """False if a parent has closed the socket to the launcher, as Python's subprocess does."""
+    descriptor = _number("PMI_FD")
+    if descriptor is None or "OMPI_COMM_WORLD_SIZE" in os.environ:
+        return True
+    try:
+        return stat.S_ISSOCK(os.fstat(descriptor).st_mode)
+    except OSError:
+        return False
