@@ -1,6 +1,7 @@
 """Joining the MPI job that a launcher started, or saying why its ranks cannot work together."""
 
 import os
+import select
 import socket
 import sys
 import time
@@ -28,6 +29,9 @@ def join(launch: Launch) -> Any:
     if not mpi.Is_initialized():
         if not _library_fits(launch):  # MPI_Init would abort, with a stack of its own.
             raise _report_once(launch, _mismatch(launch))
+        if _launcher_hung_up():
+            reason = "a launcher serves one MPI program, and one has run; launch each by itself"
+            raise _report_once(launch, InputError(reason))
         mpi.Init_thread(mpi.THREAD_FUNNELED)
     comm = mpi.COMM_WORLD
     comm.Set_errhandler(mpi.ERRORS_RETURN)
@@ -51,6 +55,14 @@ def _report_once(launch: Launch, error: InputError) -> BaseException:
         return error
     time.sleep(SPEAKING_TIME_S)
     return SystemExit(error.exit_status)
+
+
+def _launcher_hung_up() -> bool:
+    if not (descriptor := os.environ.get("PMI_FD", "")).isdecimal():
+        return False
+    connection = select.poll()
+    connection.register(int(descriptor))
+    return any(events & select.POLLHUP for _, events in connection.poll(0))
 
 
 def _library_fits(launch: Launch) -> bool:

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from farm.cluster.rank import MPI_LIBRARY, Launch, child_environment
 from farm.cluster.rank import current_launch as current_launch
-from farm.errors import InputError, missing_extra
+from farm.errors import missing_extra
 
 MAX_LOCAL_RANKS = 1025  # that a command starts by itself, on one machine
 
