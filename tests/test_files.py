@@ -9,7 +9,7 @@ from farm.errors import FarmError
 @pytest.fixture(autouse=True, params=["nameless", "named"])
 def kind_of_temporary_file(request, monkeypatch):
     if request.param == "named":
-        monkeypatch.setattr(files, "_open_nameless", lambda folder: None)
+        monkeypatch.setattr(files, "_open_nameless", lambda folder, mode: None)
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_no_other(tmp_path):

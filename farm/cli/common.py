@@ -1,26 +1,24 @@
 """Flags and output that every command shares."""
 
 import json
-import sys
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from farm.errors import InputError
+from farm.report.console import note as note
+from farm.report.console import progress as progress
 from farm.report.tables import STANDARD_OUTPUT
-
-Step = TypeVar("Step")
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace outputs that exist.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seed of every random choice.")]
-Colors = Annotated[int, typer.Option(min=2, max=256, help="Size of the palette.")]
+Colors = Annotated[int, typer.Option(min=2, max=256, help="Number of colours in the palette.")]
 Threads = Annotated[
     int | None,
     typer.Option(
-        min=1, help="Threads of this process.", show_default="one a core; under a launcher, one"
+        min=1, help="Number of threads.", show_default="one per core, or one per rank under MPI"
     ),
 ]
 
@@ -34,19 +32,3 @@ def csv_file(csv: Path | None, json: bool) -> Path | None:
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, allow_nan=False))
-
-
-def note(message: str) -> None:
-    """Tell the user something, apart from the command's result."""
-    print(f"farm: {message}", file=sys.stderr)
-
-
-def progress(steps: Iterable[Step], label: str, total: int | None) -> Iterator[Step]:
-    """Yield `steps`, with a progress bar if a person is watching."""
-    if not sys.stderr.isatty() or total == 1:
-        yield from steps
-        return
-    from rich.console import Console
-    from rich.progress import track
-
-    yield from track(steps, label, total, console=Console(stderr=True), transient=True)

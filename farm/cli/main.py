@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import signal
 import sys
 import time
 import traceback
@@ -11,26 +12,36 @@ from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 
+from farm.cli.streams import output_error, tolerate_failures
 from farm.cluster.launcher import find_mpiexec, library
 from farm.errors import FarmError
 from farm.pools import Pool
 from farm.pools.job import GRACE_S, on_stop_signals, run_job
+from farm.report.console import note, printable
 
 # Each is a module of this package with a function called `command`.
 _ORDER = "run paper simulate calibrate each python bench submit quantize video warm"
 COMMANDS = tuple(name for name in _ORDER.split() if find_spec(f"farm.cli.{name}"))
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
-SUMMARY = "A processor farm on MPI, its simulator, and a colour quantizer for images and video."
-EPILOG = "farm COMMAND --help describes a command."
+SUMMARY = """A processor farm on MPI, its simulator, and a colour quantizer for images and video.
+
+It reproduces two papers: the two-layer learning vector quantizer (LVQ) that Kotropoulos, Augé and
+Pitas ran on 16 transputers, and the one-pass self-organising map (SOM) that González, Graña,
+D'Anjou, Albizuri and Cottrell applied to image sequences.
+"""
+EPILOG = "Run 'farm COMMAND --help' for a command's flags and examples."
 
 
 class Interrupted(BaseException):
-    """Ctrl-C or a scheduler's SIGTERM. It unwinds the command, so no partial file is left."""
+    """Ctrl-C, SIGTERM or a hang-up. It unwinds the command, so no partial file is left."""
 
 
 def main() -> None:
+    tolerate_failures()
     _tune_process()
     on_stop_signals(_interrupt)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, _interrupt)
     status = guarded(lambda: run_job(lambda: execute(sys.argv[1:])))
     gc.freeze()  # Spares the last collection, a tenth of a short command.
     sys.exit(status)
@@ -54,7 +65,8 @@ def execute(arguments: list[str], pool: Pool | None = None) -> int:
         """Flags that come before the command."""
 
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        app.command(name)(import_module(f"farm.cli.{name}").command)
+        function = import_module(f"farm.cli.{name}").command
+        app.command(name, cls=getattr(function, "page", None))(function)
 
     def dispatch() -> int:
         try:
@@ -65,7 +77,12 @@ def execute(arguments: list[str], pool: Pool | None = None) -> int:
         except typer.TyperException as error:
             return _complain(error.format_message(), error.exit_code)
 
-    return guarded(dispatch)
+    status = guarded(dispatch)
+    if isinstance(error := output_error(), BrokenPipeError):  # The reader, such as head, has left.
+        return status or 128 + signal.SIGPIPE
+    if error:
+        return _complain(f"cannot write standard output: {error.strerror}", status or 1)
+    return status
 
 
 def guarded(action: Callable[[], int]) -> int:
@@ -75,7 +92,10 @@ def guarded(action: Callable[[], int]) -> int:
     except Interrupted as signalled:
         return _complain("interrupted; finished outputs are whole", 128 + signalled.args[0])
     except FarmError as error:
-        return _complain(str(error), error.exit_status)
+        note(str(error))
+        for line in "\n".join(getattr(error, "__notes__", [])).splitlines():
+            print(printable(line.expandtabs()), file=sys.stderr)
+        return error.exit_status
     except Exception as error:
         if os.environ.get("FARM_TRACEBACK"):
             traceback.print_exc()
@@ -101,8 +121,6 @@ def _tune_process() -> None:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     warnings.filterwarnings("ignore", module="PIL")  # about metadata that is dropped anyway
-    # A name that the terminal's encoding lacks must not cost the user the result.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(400_000)  # Imports make many objects and no garbage.
     # glibc would hand each image's buffers back to the system, and fault them in for the next.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
@@ -111,7 +129,7 @@ def _tune_process() -> None:
 
 
 def _complain(message: str, status: int) -> int:
-    print(f"farm: {message}", file=sys.stderr)
+    note(message)
     return status
 
 

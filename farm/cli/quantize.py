@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from farm.cli.common import Colors, Force, Json, Seed, Threads, note, progress
+from farm.cli.help import help_page
 from farm.cli.pool import job_pool
 from farm.color.options import (
     DEFAULT_EFFORT,
@@ -25,6 +26,13 @@ from farm.media.names import output_format, palette_format
 from farm.stills.plan import STANDARD_STREAM, Job, Outcome, names_one_file, plan_jobs
 
 
+@help_page(
+    ["farm quantize photo.jpg", "farm quantize photos/ -o small/ --colors 128"],
+    {
+        "Palettes": "--palette --shared-palette --save-palette",
+        "Rarely needed": "--method --metric --seed --threads",
+    },
+)
 def command(
     context: typer.Context,
     inputs: Annotated[
@@ -90,10 +98,7 @@ def command(
     force: Force = False,
     json: Json = False,
 ) -> int:
-    """Reduce images to palette PNGs or GIFs.
-
-    Example: farm quantize photos/ -o small/ --colors 128
-    """
+    """Reduce images to palette PNGs or GIFs."""
     metric, dither = check_options(colors, method, metric, dither, seed, effort)
     if palette and shared_palette:
         raise InputError("--palette gives a palette and --shared-palette makes one; choose one")
