@@ -1,0 +1,1 @@
+"""Users' own work: functions, scripts and commands."""
