@@ -16,7 +16,7 @@ def run_simgrid(tasks, topology):
     """`farm_s` and `wall_s` of a farm of Tasks, on a topology whose nodes all work."""
     speeds = topology.speeds
     farm = {key: getattr(topology, key) for key in ("latency", "bandwidth", "overhead")} | {
-        "parent": topology.network.parent,
+        "parent": topology.network.parent.tolist(),
         "speeds": [speeds[worker % len(speeds)] for worker in range(topology.workers)],
         "tasks": [[t.seconds, int(t.send), int(t.receive)] for t in tasks for _ in range(t.count)],
     }

@@ -76,7 +76,7 @@ def command(
 
     check_outputs(csv_file(csv, json), report, trace, force=force)
     given = {
-        key: context.params[key] for key in study.PARAMETERS if context.params[key] is not None
+        key: context.params[key] for key in study.PARAMETERS if context.params.get(key) is not None
     }
     topologies = [topology] if Path(topology).is_file() else _split("topology", topology)
     plans = study.plan_sweep(workload, topologies, **{k: _split(k, v) for k, v in given.items()})

@@ -1,7 +1,7 @@
 """Reading hand-typed tables, with errors that name the key and the nearest valid one."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
@@ -50,6 +50,10 @@ def one_of(*valid: str) -> Parser:
     return lambda word: spelled(word, valid, "choice")
 
 
+def optional(parse: Parser) -> Parser:
+    return lambda value: None if value is None else parse(value)
+
+
 def text(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError(f"expected text in quotes, not {value!r}")
@@ -58,7 +62,7 @@ def text(value: Any) -> str:
 
 def list_of(parse: Parser) -> Parser:
     def parse_all(values: Any) -> tuple[Any, ...]:
-        if not isinstance(values, list | tuple):
+        if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise ValueError("expected a list in square brackets")
         parsed: list[Any] = []
         try:
@@ -86,8 +90,9 @@ def read_table(
     if not isinstance(table, Mapping):
         raise InputError(f"expected a table with keys such as {', '.join([*parsers][:3])}")
     values: dict[str, Any] = {}
-    # A newer file's version must be the complaint, not one of its new keys.
-    for typed, value in sorted(table.items(), key=lambda entry: entry[0] != "version"):
+    if "version" in table:  # A newer file's version must be the complaint, not one of its new keys.
+        table = {"version": None, **table}
+    for typed, value in table.items():
         key = typed if typed in parsers else spelled(typed, parsers, "key")
         if key in values:
             raise InputError(f"{key} is given twice")

@@ -1,30 +1,42 @@
 """The wiring of each shape, and the routes between the master and its workers."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from typing import Any
+
+import numpy as np
 
 from farm.errors import InputError
+from farm.kernels.routes import shortest_routes
+from farm.model.shapes import MASTER, SHAPES, Layout, Link
 
-MASTER = "master"
-SHAPES = ("star", "switch", "chain", "ring", "tree", "mesh", "torus", "hypercube", "links")
+__all__ = ["MASTER", "SHAPES", "Link", "Network", "build_network", "grid_columns"]
 
 Edge = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Link:
-    """A link of an explicit list. What it leaves out comes from the topology."""
+class _Names(Sequence[str]):
+    """The master, workers known by their numbers, and then the nodes that have other names."""
 
-    between: tuple[str, str]
-    bandwidth: float | None = None
-    latency: float | None = None
+    numbered: int
+    others: Sequence[str]
+
+    def __len__(self) -> int:
+        return 1 + self.numbered + len(self.others)
+
+    def __getitem__(self, index: Any) -> Any:
+        node = range(len(self))[index]
+        if isinstance(node, range):
+            return tuple(map(self.__getitem__, node))
+        return (
+            self.others[node - self.numbered - 1] if node > self.numbered else str(node or MASTER)
+        )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """Node 0 is the master, nodes 1 to `workers` work, and any further nodes only forward.
 
@@ -32,53 +44,51 @@ class Network:
     `parent[node]`. So a link in use is known by the node at its far end.
     """
 
-    names: tuple[str, ...]
+    names: Sequence[str]
     workers: int
-    edges: dict[Edge, Link | None]
-    parent: tuple[int, ...]
-    depth: tuple[int, ...]
+    edges: np.ndarray
+    """Every link, in use or not, as a row of two nodes with the lower first."""
+    parent: np.ndarray
+    depth: np.ndarray
+    local: np.ndarray
+    """Whether the link to the parent lies inside a computer that holds several processors."""
+    listed: dict[Edge, Link]
 
     def link_name(self, node: int) -> str:
         return f"{self.names[self.parent[node]]}-{self.names[node]}"
 
     def listed_link(self, node: int) -> Link | None:
-        return self.edges.get(_edge(node, self.parent[node]))
+        return self.listed.get(_edge(node, int(self.parent[node])))
 
 
-@lru_cache(maxsize=64)
-def build_network(
-    shape: str,
-    workers: int,
-    fan_out: int,
-    columns: int | None,
-    links: tuple[Link, ...],
-    switches: tuple[str, ...],
-    max_links: float,
-) -> Network:
-    edges: dict[Edge, Link | None]
-    if shape == "links":
-        names, edges = _listed(links, switches, workers)
+@lru_cache(maxsize=16)
+def build_network(layout: Layout) -> Network:
+    """Wire the computers in the layout's shape, and then put the workers in them."""
+    with_master = min(layout.workers_with_master, layout.workers)
+    computers = -(-(layout.workers - with_master) // layout.workers_per_node)
+    listed: dict[Edge, Link] = {}
+    if layout.shape == "links":
+        names, listed = _listed(layout, computers)
+        edges, switches = np.array([*listed], np.int32), len(set(layout.switches))
     else:
-        switches = ("switch",) if shape == "switch" else ()
-        names = (MASTER, *map(str, range(1, workers + 1)), *switches)
-        pairs = _wire(shape, workers + 1, fan_out, columns)
-        edges = {_edge(a, b): None for a, b in pairs if a != b}
-    neighbours: list[list[int]] = [[] for _ in names]
-    for a, b in edges:
-        neighbours[a].append(b)
-        neighbours[b].append(a)
-    for node in range(len(names) - len(switches)):
-        if len(neighbours[node]) > max_links:
-            raise InputError(
-                f"{'the master' if node == 0 else f'worker {names[node]}'} would need "
-                f"{len(neighbours[node])} links in this {shape.replace('links', 'network')} of "
-                f"{workers} workers, but a processor has {max_links}; choose another shape or "
-                "raise max_links (--max-links)"
-            )
-    parent, depth = _route(neighbours)
-    if -1 in depth:
-        raise InputError(f"no links lead from the master to {names[depth.index(-1)]!r}")
-    return Network(names, workers, edges, tuple(parent), tuple(depth))
+        switches = int(layout.shape == "switch")
+        names, edges = _Names(computers, ["switch"] * switches), _wire(layout, computers + 1)
+    degrees = np.bincount(edges.ravel(), minlength=len(names))
+    if (crowded := degrees[: len(names) - switches] > layout.max_links).any():
+        node = int(crowded.argmax())
+        raise InputError(
+            f"{'the master' if node == 0 else f'worker {names[node]}'} would need "
+            f"{degrees[node]} links in this {layout.shape.replace('links', 'network')} of "
+            f"{layout.workers} workers, but a processor has {layout.max_links}; choose another "
+            "shape or raise max_links (--max-links)"
+        )
+    parent, depth = shortest_routes(edges, degrees)
+    if depth.min() < 0:
+        raise InputError(f"no links lead from the master to {names[int(depth.argmin())]!r}")
+    network = Network(names, computers, edges, parent, depth, np.zeros(len(names), bool), listed)
+    if layout.workers_per_node == 1 and not with_master:
+        return network
+    return _with_cores(network, layout, with_master)
 
 
 def grid_columns(nodes: int, columns: int | None) -> int:
@@ -86,67 +96,74 @@ def grid_columns(nodes: int, columns: int | None) -> int:
     return columns or math.isqrt(nodes - 1) + 1
 
 
-def _wire(shape: str, nodes: int, fan_out: int, columns: int | None) -> Iterator[Edge]:
-    everyone = range(nodes)
+def _wire(layout: Layout, count: int) -> np.ndarray:
+    """The links between `count` nodes, each once."""
+    shape, nodes = layout.shape, np.arange(count, dtype=np.int32)
+    pairs: list[tuple[Any, Any]]
     if shape == "star":
-        yield from ((0, node) for node in everyone)
+        pairs = [(0, nodes[1:])]
     elif shape == "switch":
-        yield from ((node, nodes) for node in everyone)
+        pairs = [(nodes, count)]
     elif shape == "tree":
-        yield from (((node - 1) // fan_out, node) for node in everyone[1:])
+        pairs = [((nodes[1:] - 1) // layout.fan_out, nodes[1:])]
     elif shape == "hypercube":
-        bits = [1 << place for place in range(nodes.bit_length())]
-        yield from ((node - bit, node) for node in everyone for bit in bits if node & bit)
+        bits = (1 << place for place in range(count.bit_length()))
+        pairs = [((upper := nodes[nodes & bit > 0]) - bit, upper) for bit in bits]
     else:
-        width = nodes if shape in ("chain", "ring") else grid_columns(nodes, columns)
-        rows = [everyone[start : start + width] for start in everyone[::width]]
-        for line in rows + [everyone[start::width] for start in everyone[:width]]:
-            yield from pairwise(line)
-            if shape in ("ring", "torus"):
-                yield line[0], line[-1]
+        width = count if shape in ("chain", "ring") else grid_columns(count, layout.columns)
+        beside = nodes[nodes % width > 0]
+        pairs = [(beside - 1, beside), (nodes[width:] - width, nodes[width:])]
+        if shape in ("ring", "torus"):  # A line of one or two nodes is closed already.
+            left, top = nodes[::width], nodes[:width]
+            right = np.minimum(left + width, count) - 1
+            bottom = top + (count - 1 - top) // width * width
+            long_rows, long_columns = right > left + 1, bottom > top + width
+            pairs += (left[long_rows], right[long_rows]), (top[long_columns], bottom[long_columns])
+    columns = [np.column_stack(np.broadcast_arrays(*pair)) for pair in pairs]
+    return np.concatenate(columns, dtype=np.int32)
 
 
-def _listed(
-    links: tuple[Link, ...], switches: tuple[str, ...], workers: int
-) -> tuple[tuple[str, ...], dict[Edge, Link | None]]:
-    nodes = dict.fromkeys(node for link in links for node in link.between)
+def _listed(layout: Layout, computers: int) -> tuple[Sequence[str], dict[Edge, Link]]:
+    nodes = dict.fromkeys(node for link in layout.links for node in link.between)
+    switches = dict.fromkeys(layout.switches)
     if MASTER not in nodes or MASTER in switches:
         raise InputError('the shape "links" needs a list of links, one of them to "master"')
     processors = [node for node in nodes if node != MASTER and node not in switches]
     if all(map(str.isdecimal, processors)):
         processors.sort(key=int)
-    if not 1 <= workers <= len(processors):
-        raise InputError(f"workers is {workers}, but the links join {len(processors)} worker(s)")
-    names = (MASTER, *processors, *dict.fromkeys(switches))
+    if computers > len(processors):
+        room = len(processors) * layout.workers_per_node + layout.workers_with_master
+        raise InputError(f"workers is {layout.workers}, but the links join {room} worker(s)")
+    names = (MASTER, *processors, *switches)
     numbers = {name: number for number, name in enumerate(names)}
-    edges: dict[Edge, Link | None] = {}
-    for link in links:
+    listed: dict[Edge, Link] = {}
+    for link in layout.links:
         edge = _edge(*(numbers[node] for node in link.between))
-        if edge in edges:
+        if edge in listed:
             raise InputError(f"the link {'-'.join(link.between)} is listed twice")
-        edges[edge] = link
-    return names, edges
+        listed[edge] = link
+    return names, listed
 
 
-def _route(neighbours: list[list[int]]) -> tuple[list[int], list[int]]:
-    """Breadth first. Of equally short routes, a node takes the master's link with fewest nodes."""
-    parent, depth = [0] * len(neighbours), [0] + [-1] * (len(neighbours) - 1)
-    branch = list(range(len(neighbours)))
-    load: Counter[int] = Counter()
-    level = [0]
-    while level:
-        choices: dict[int, list[int]] = {}
-        for node in level:
-            for other in neighbours[node]:
-                if depth[other] < 0:
-                    choices.setdefault(other, []).append(node)
-        level = sorted(choices, key=lambda node: (len(choices[node]), node))
-        for node in level:
-            via = parent[node] = min(choices[node], key=lambda choice: load[branch[choice]])
-            depth[node] = depth[via] + 1
-            branch[node] = branch[via] or node
-            load[branch[node]] += 1
-    return parent, depth
+def _with_cores(computers: Network, layout: Layout, with_master: int) -> Network:
+    """Each computer now only forwards, and has a local link to each of its workers."""
+    count = layout.workers
+    workers = np.arange(1, count + 1, dtype=np.int32)
+    home = np.maximum((workers - 1 - with_master) // layout.workers_per_node + 1, 0)
+
+    def moved(nodes: Any) -> Any:
+        return nodes + (nodes > 0) * count
+
+    names = [f"node {name}" if name.isdecimal() else name for name in computers.names[1:]]
+    return Network(
+        _Names(count, names),
+        count,
+        np.concatenate([moved(computers.edges), np.sort(np.column_stack([workers, moved(home)]))]),
+        np.insert(moved(computers.parent), 1, moved(home)),
+        np.insert(computers.depth, 1, computers.depth[home] + 1),
+        np.insert(computers.local, 1, np.ones(count, bool)),
+        {(moved(low), moved(high)): link for (low, high), link in computers.listed.items()},
+    )
 
 
 def _edge(a: int, b: int) -> Edge:

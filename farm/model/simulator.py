@@ -165,7 +165,7 @@ def check_size(workload: Workload, topology: Topology) -> int:
         )
     hops, depths = 0, topology.network.depth[1 : topology.workers + 1]
     for groups in _all_groups(workload, topology):
-        hops += round(_message_count(groups) * sum(depths) / len(depths))
+        hops += round(_message_count(groups) * float(depths.mean()))
         if (count := _in_flight(groups, topology)) > MAX_IN_FLIGHT:
             raise InputError(
                 f"{count:,} messages could be under way at once, and the limit is "

@@ -7,21 +7,31 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from farm.errors import InputError
 from farm.model import keys, units
-from farm.model.network import MASTER, SHAPES, Link, Network, build_network
+from farm.model.shapes import MASTER, SHAPES, Layout, Link
 
-VERSION = 1
+if TYPE_CHECKING:
+    from farm.model.network import Network
+
+VERSION = 2
 DEFAULT = "t800-helios"
-MAX_WORKERS = 65_536
+MAX_WORKERS = 1 << 20
 MAX_PREFETCH = 1024
+SCHEDULES = ("dynamic", "static", "guided", "factoring", "trapezoid", "auto")
+# The keys, of topologies and of workloads, whose values are times and rates.
+TIME_KEYS = (
+    *("latency", "local_latency", "overhead", "operation_time", "startup", "mtbf"),
+    *("task_time", "serial", "deadline"),
+)
+RATE_KEYS = ("bandwidth", "local_bandwidth", "duplex")
 
 
 @dataclass(frozen=True)
 class Topology:
-    """Times are in seconds, sizes in bytes, rates in bytes a second. docs/files.md has the keys."""
+    """Times are in seconds, sizes in bytes and rates in bytes per second. See docs/files.md."""
 
     name: str = "custom"
     description: str = ""
@@ -43,19 +53,22 @@ class Topology:
     prefetch: int = 1
     messages: str = "record"
     origins: Mapping[str, str] = field(default_factory=dict, compare=False)
+    workers_per_node: int = 1
+    workers_with_master: int = 0
+    local_bandwidth: float = math.inf
+    local_latency: float = 0.0
+    schedule: str = "dynamic"
+    chunk: int | None = None
+    broadcast: str | None = None
+    startup: float = 0.0
+    mtbf: float = math.inf
 
     @property
-    def network(self) -> Network:
+    def network(self) -> "Network":
         """The nodes and the routes. Refuses a shape that needs more links than a processor has."""
-        return build_network(
-            self.shape,
-            self.workers,
-            self.fan_out,
-            self.columns,
-            self.links,
-            self.switches,
-            self.max_links,
-        )
+        from farm.model.network import build_network  # `farm --help` must not load NumPy.
+
+        return build_network(Layout(*(getattr(self, key) for key in Layout._fields)))
 
     @property
     def fitted(self) -> list[str]:
@@ -122,13 +135,13 @@ def show_value(key: str, value: Any) -> str:
     """The value of a topology's or a workload's key, with its unit."""
     if value is None:
         return "-"
-    if key in ("latency", "overhead", "operation_time", "task_time", "serial"):
-        return units.show_seconds(value)
-    if key in ("bandwidth", "duplex", "max_links") and value == math.inf:
+    if value == math.inf:
         return "unlimited"
-    if key in ("bandwidth", "duplex"):
+    if key in TIME_KEYS:
+        return units.show_seconds(value)
+    if key in RATE_KEYS:
         return units.show_rate(value)
-    if key in ("header", "send", "receive"):
+    if key in ("header", "send", "receive", "shared"):
         return units.show_size(value)
     return ":".join(f"{speed:g}" for speed in value) if key == "speeds" else str(value)
 
@@ -136,7 +149,7 @@ def show_value(key: str, value: Any) -> str:
 def _read(text: str, name: str) -> Topology:
     try:
         table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"not valid TOML: {error}{_quoting_hint(text, error)}") from error
     if not table:
         raise InputError("the file has no keys")
@@ -157,6 +170,7 @@ def _read(text: str, name: str) -> Topology:
 def _quoting_hint(text: str, error: Exception) -> str:
     number = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().split("\n")[-1]
+    line = line[:200]  # The pattern is slow on a long line.
     bare = re.match(r"\s*([\w-]+)\s*[=:]\s*[“”]?([^\"'\[{#“”]*[^\"'\[{#“”\s])[“”]?\s*(#|$)", line)
     return f'; write {bare[1]} = "{bare[2]}"' if bare and "overwrite" not in str(error) else ""
 
@@ -192,8 +206,18 @@ def _max_links(value: Any) -> float:
     return math.inf if units.is_unlimited(value) else units.whole(1, MAX_WORKERS)(value)
 
 
+def _time_between_failures(value: Any) -> float:
+    if units.is_unlimited(value):
+        return math.inf
+    if not (seconds := units.seconds(value)):
+        raise ValueError("must be above zero")
+    return seconds
+
+
 KEYS: dict[str, keys.Parser] = {
     "workers": units.whole(1, MAX_WORKERS),
+    "workers_per_node": units.whole(1, MAX_WORKERS),
+    "workers_with_master": units.whole(0, MAX_WORKERS),
     "shape": keys.one_of(*SHAPES),
     "fan_out": units.whole(1, MAX_WORKERS),
     "columns": units.whole(1, MAX_WORKERS),
@@ -203,11 +227,18 @@ KEYS: dict[str, keys.Parser] = {
     "latency": units.seconds,
     "bandwidth": units.rate,
     "duplex": units.rate,
+    "local_latency": units.seconds,
+    "local_bandwidth": units.rate,
     "header": units.size,
     "routing": keys.one_of("store-and-forward", "cut-through"),
     "overhead": units.seconds,
     "prefetch": units.whole(1, MAX_PREFETCH),
     "messages": keys.one_of("record", "batch"),
+    "schedule": keys.one_of(*SCHEDULES),
+    "chunk": units.whole(1, 100_000_000),
+    "broadcast": keys.one_of("each", "tree"),
+    "startup": units.seconds,
+    "mtbf": _time_between_failures,
 }
 _FILE_KEYS: dict[str, keys.Parser] = KEYS | {
     "version": keys.version(VERSION),

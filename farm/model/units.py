@@ -7,11 +7,13 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
+from datetime import timedelta
 from numbers import Real
 from typing import Any
 
 _LARGEST = 1e18
 _SMALLEST = 1e-18
+_LONGEST_TEXT = 100  # Far above any real quantity. It keeps the patterns below quick.
 _UNLIMITED = ("unlimited", "inf", "infinite", "infinity", "none")
 _QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
 _DATA = re.compile(r"([kmgt]i?|kilo|mega|giga|tera|)(b|bits?|bytes?)", re.IGNORECASE)
@@ -22,14 +24,28 @@ _TIME_EXPONENTS = {
     for prefix in prefixes.split()
     for unit in ("s", "sec", "second")
 } | {"": 0, "s": 0, "sec": 0, "second": 0}
-_LONG_TIMES = {"min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+_LONG_TIMES = {
+    name: length
+    for names, length in [
+        ("m min minute", MINUTE),
+        ("h hr hour", HOUR),
+        ("d day", DAY),
+        ("w week", 7 * DAY),
+        ("y year", 365 * DAY),
+    ]
+    for name in names.split()
+}
+# As Slurm prints times (1-02:00:00), and as Python and pandas do (1 day, 2:00:00).
+_CLOCK = re.compile(r"(?:(\d+)(?:-| ?days?,? ))?(\d+):(\d\d?)(?::(\d\d?))?(\.\d+)?")
+_TIME_PART = re.compile(r"(\d+\.?\d*) ?([^\W\d_]+) ?")
 
 
 def split(value: Any, example: str) -> tuple[float, str]:
     """A quantity's number, which is not negative, and its unit."""
-    if type(value) in (int, float) and _SMALLEST <= value <= _LARGEST:  # Most of a long workload.
+    if type(value) in (int, float) and 0 <= value <= _LARGEST:  # Most of a long workload.
         return float(value), ""
-    text = unicodedata.normalize("NFKC", str(value)).strip()
+    text = _cleaned(value)
     match = _QUANTITY.fullmatch(text)
     if re.search(r"\d,\d", text):
         raise ValueError(f"{text!r} has a comma; use a decimal point and no thousands separator")
@@ -63,13 +79,16 @@ def whole(lowest: int, highest: int) -> Callable[[Any], int]:
 
 
 def seconds(value: Any) -> float:
-    amount, unit = split(value, "1.2ms")
-    for name in (unit.lower(), unit.lower().removesuffix("s")):
-        if name in _TIME_EXPONENTS:
-            return _shifted(amount, _TIME_EXPONENTS[name])
-        if name in _LONG_TIMES:
-            return amount * _LONG_TIMES[name]
-    raise ValueError(f"{unit!r} is not a unit of time; use ns, us, ms, s, min or h")
+    """Seconds, from `1.2ms`, `2d`, `1h30m`, `00:12:31`, `1-02:00:00` or a timedelta."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    elif isinstance(value, str):
+        text = _cleaned(value)
+        if clock := _CLOCK.fullmatch(text):
+            return _clock_seconds(clock)
+        if len(parts := _TIME_PART.findall(text)) > 1 and not _TIME_PART.sub("", text):
+            return sum(_in_seconds(float(amount), unit) for amount, unit in parts)
+    return _in_seconds(*split(value, "1.2ms, 1h30m or 01:30:00"))
 
 
 def size(value: Any) -> float:
@@ -79,7 +98,7 @@ def size(value: Any) -> float:
 
 
 def rate(value: Any) -> float:
-    """Bytes a second, which may be unlimited."""
+    """Bytes per second, which may be unlimited."""
     if is_unlimited(value):
         return math.inf
     amount, unit = split(value, "1.7MB/s")
@@ -94,7 +113,14 @@ def is_unlimited(value: Any) -> bool:
 
 
 def show_seconds(value: float) -> str:
-    return _show(value, {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9})
+    """About four significant figures, as in `1.43 ms`, `133.7 s`, `2 h 05 min` or `3 d 04 h`."""
+    if value < 1000:
+        return _show(value, {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9})
+    if round(value) < HOUR:
+        return "{} min {:02} s".format(*divmod(round(value), 60))
+    if round(value / MINUTE) < 48 * 60:
+        return "{} h {:02} min".format(*divmod(round(value / MINUTE), 60))
+    return "{} d {:02} h".format(*divmod(round(value / HOUR), 24))
 
 
 def show_size(value: float) -> str:
@@ -103,6 +129,34 @@ def show_size(value: float) -> str:
 
 def show_rate(value: float) -> str:
     return "unlimited" if value == math.inf else f"{show_size(value)}/s"
+
+
+def _cleaned(value: Any) -> str:
+    text = unicodedata.normalize("NFKC", str(value)).strip()
+    if len(text) > _LONGEST_TEXT:
+        raise ValueError(f"{text[:20]!r}... is too long for a quantity")
+    return text
+
+
+def _in_seconds(amount: float, unit: str) -> float:
+    for name in (unit.lower(), unit.lower().removesuffix("s")):
+        if name in _TIME_EXPONENTS:
+            return _shifted(amount, _TIME_EXPONENTS[name])
+        if name in _LONG_TIMES:
+            return amount * _LONG_TIMES[name]
+    raise ValueError(f"{unit!r} is not a unit of time; use ns, us, ms, s, min, h or d")
+
+
+def _clock_seconds(clock: re.Match[str]) -> float:
+    days, hours, minutes, whole_seconds, fraction = clock.groups()
+    if whole_seconds is None and fraction:  # Only seconds have a fraction, as in 12:31.5.
+        hours, minutes, whole_seconds = "0", hours, minutes
+    elif whole_seconds is None and days is None:
+        raise ValueError(
+            f"{clock[0]} may mean hours or minutes; write {clock[0]}:00 or 00:{clock[0]}"
+        )
+    whole_minutes = (int(days or 0) * 24 + int(hours)) * 60 + int(minutes)
+    return float(f"{whole_minutes * 60 + int(whole_seconds or 0)}{fraction or ''}")
 
 
 def _bytes(amount: float, unit: str, kind: str) -> float:

@@ -14,7 +14,8 @@ from farm.model.workload import Broadcast, Farm
 def phase_groups(phase: Farm | Broadcast, topology: Topology) -> np.ndarray:
     """The phase's runs of equal tasks, in seconds and in messages with their headers."""
     if isinstance(phase, Farm):
-        rows = np.asarray(phase.numbers).reshape(len(phase.tasks), -1)
+        columns = phase.tasks.columns.values()
+        rows = np.column_stack([np.broadcast_to(column, len(phase.tasks)) for column in columns])
     else:
         rows = np.array([[topology.workers, 0, 0, phase.size, 0, phase.records, 0]], float)
     count, operations, seconds, send, receive, sends, replies = rows.T
@@ -35,17 +36,28 @@ def wire(topology: Topology) -> tuple[np.ndarray, np.ndarray]:
     nodes = routes.copy()
     speeds = np.array(topology.speeds)
     nodes["speed"][1:] = speeds[np.arange(len(nodes) - 1) % len(speeds)]
-    nodes["byte_time"], nodes["latency"] = 1 / topology.bandwidth, topology.latency
-    for node in range(1, len(nodes)) if topology.shape == "links" else ():
+    bandwidth, nodes["latency"], duplex = link_figures(topology)
+    nodes["byte_time"] = 1 / bandwidth
+    nodes["duplex_byte_time"] = 1 / duplex
+    return nodes, children
+
+
+def link_figures(topology: Topology) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each node: the bandwidth, latency and duplex limit of the link to its parent."""
+    network = topology.network
+    bandwidth = np.where(network.local, topology.local_bandwidth, topology.bandwidth).astype(float)
+    latency = np.where(network.local, topology.local_latency, topology.latency).astype(float)
+    for node in range(1, len(latency)) if network.listed else ():
         link = network.listed_link(node)
         if link and link.bandwidth is not None:
-            nodes["byte_time"][node] = 1 / link.bandwidth
+            bandwidth[node] = link.bandwidth
         if link and link.latency is not None:
-            nodes["latency"][node] = link.latency
+            latency[node] = link.latency
+    duplex = np.full(len(latency), math.inf)
     # Twice the bandwidth is all that two directions could carry anyway.
     if topology.duplex < min(2 * topology.bandwidth, math.inf):
-        nodes["duplex_byte_time"] = nodes["byte_time"] * topology.bandwidth / topology.duplex
-    return nodes, children
+        duplex[~network.local] = bandwidth[~network.local] * topology.duplex / topology.bandwidth
+    return bandwidth, latency, duplex
 
 
 def along_routes(network: Network, costs: np.ndarray) -> np.ndarray:

@@ -4,70 +4,71 @@ Work is given in operations, whose time a topology states, or in seconds, or bot
 """
 
 import json
-from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cached_property
 from itertools import groupby
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from farm.errors import InputError
 from farm.files import write_file
 from farm.model import keys, units
+from farm.model.tasks import MAX_TASKS, RECORDS, TASK_KEYS, Tasks, TaskTable
+from farm.model.topology import KEYS
 
-VERSION = 1
-MAX_TASKS = 100_000_000
-MAX_RECORDS = 1_000_000_000
+__all__ = ["MAX_TASKS", "Broadcast", "Farm", "Phase", "Serial", "Tasks", "Workload"]
+
+VERSION = 2
 
 
-@dataclass(frozen=True)
-class Tasks:
-    """`count` equal tasks. The master sends each `send` bytes and receives `receive` from it.
+@dataclass(frozen=True, init=False)
+class Farm:
+    """Tasks that the master hands out in order.
 
-    The bytes hold `send_records` and `receive_records` records, which a topology may carry as a
-    message each.
+    `tasks` is a list of `Tasks` or of bare times, or columns such as `{"seconds": [...], "send":
+    100}`. Each worker needs `shared` bytes before its first task. The master spends
+    `master_seconds` on each task, to make its item and to use its result. A recording names the
+    `schedule` and `chunk` that it ran with.
     """
 
-    count: int = 1
-    operations: float = 0
-    seconds: float = 0
-    send: float = 0
-    receive: float = 0
-    send_records: int = 1
-    receive_records: int = 1
-
-
-@dataclass(frozen=True)
-class Farm:
-    """Tasks handed out in order, each to the worker whose result has just come back."""
-
     name: str
-    tasks: tuple[Tasks, ...]
+    tasks: TaskTable
+    shared: float = 0
+    master_seconds: float = 0
+    schedule: str | None = None
+    chunk: int | None = None
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "tasks", tuple(self.tasks))
+    def __init__(
+        self,
+        name: str,
+        tasks: Iterable[Tasks | float | str] | Mapping[str, Any],
+        shared: float | str = 0,
+        master_seconds: float | str = 0,
+        schedule: str | None = None,
+        chunk: int | None = None,
+    ) -> None:
+        vars(self).update(name=name, tasks=tasks, shared=shared, master_seconds=master_seconds)
+        vars(self).update(schedule=schedule, chunk=chunk)
+        _parse_fields(self, _FARM_KEYS)
         if not self.tasks:
             raise InputError(f"the farm phase {self.name!r} has no tasks")
 
-    @property
-    def count(self) -> int:
-        return sum(group.count for group in self.tasks)
-
     @cached_property
-    def numbers(self) -> array:
-        """The fields of each of `tasks` in turn, gathered once for all points of a sweep."""
-        return array("d", [value for group in self.tasks for value in vars(group).values()])
+    def count(self) -> int:
+        return int(self.tasks.total("count"))
 
 
 @dataclass(frozen=True)
 class Broadcast:
-    """The master sends the same `size` bytes, in `records` records, to each worker in turn."""
+    """Every worker gets the same `size` bytes, in `records` records."""
 
     name: str
     size: float
     records: int = 1
+
+    def __post_init__(self) -> None:
+        _parse_fields(self, _BROADCAST_KEYS)
 
 
 @dataclass(frozen=True)
@@ -78,31 +79,47 @@ class Serial:
     operations: float = 0
     seconds: float = 0
 
+    def __post_init__(self) -> None:
+        _parse_fields(self, _SERIAL_KEYS)
+
 
 Phase = Farm | Broadcast | Serial
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Workload:
-    """Phases, each starting when the last has ended, and the one-processor job to compare with."""
+    """Phases that run one after another, and the one-processor job to compare them with.
+
+    A recording also holds `overhead`, the time that its master spent on each message.
+    """
 
     name: str
     phases: tuple[Phase, ...]
     baseline: Serial | None = None
+    overhead: float = 0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "phases", tuple(self.phases))
-        _check_numbers(self)
+        _parse_fields(self, _WORKLOAD_KEYS)
 
     @cached_property
     def counts_operations(self) -> bool:
-        return any(getattr(part, "operations", 0) for _, part in _parts(self))
+        return any(
+            any(part.tasks.columns["operations"]) if isinstance(part, Farm) else part.operations
+            for part in (*self.phases, self.baseline)
+            if isinstance(part, Farm | Serial)
+        )
 
     def save(self, path: Path | str) -> None:
-        document = {"version": VERSION} | _to_table(self)
-        for phase, table in zip(self.phases, document["phases"], strict=True):
-            table["kind"] = kind_of(phase)
-        write_file(Path(path), json.dumps(document, indent=1, default=float) + "\n")
+        """Write a workload file, with one line for each phase."""
+        document = {"version": VERSION} | _as_data(self)
+        del document["phases"]
+        lines = (json.dumps({"kind": kind_of(phase)} | _as_data(phase)) for phase in self.phases)
+        phases = ",\n ".join(lines)
+        write_file(Path(path), f'{json.dumps(document)[:-1]}, "phases": [\n {phases}\n]}}\n')
+
+    def __repr__(self) -> str:
+        tasks = sum(phase.count for phase in self.phases if isinstance(phase, Farm))
+        return f"<Workload {self.name!r}: {len(self.phases):,} phase(s), {tasks:,} task(s)>"
 
 
 def kind_of(phase: Phase) -> str:
@@ -127,57 +144,62 @@ def uniform_workload(
 
 
 def load_workload(path: Path | str) -> Workload:
-    parsers = {
-        "phases": keys.list_of(_read_phase),
-        "name": keys.text,
+    """Read a workload file of any released version."""
+    parsers = _WORKLOAD_KEYS | {
         "version": keys.version(VERSION),
-        "baseline": lambda table: None if table is None else _read_serial(table, "baseline"),
+        "phases": keys.list_of(_read_phase),
+        "baseline": keys.optional(lambda table: _read_serial(table, "baseline")),
     }
     with keys.naming(path):
         try:
             document = json.loads(keys.read_text(Path(path)), object_pairs_hook=_without_repeats)
         except (json.JSONDecodeError, RecursionError) as error:
             raise InputError(f"not valid JSON: {error}") from error
-        values = keys.read_table(document, parsers, required=["phases"])
-    return Workload(values.get("name", Path(path).stem), values["phases"], values.get("baseline"))
+        values = keys.read_table(document, parsers, ["phases"], name=Path(path).stem)
+    values.pop("version", None)
+    return Workload(**values)
 
 
-def _check_numbers(workload: Workload) -> None:
-    """Refuse a workload built in Python that a file could not hold."""
-    for name, part in _parts(workload):
-        for key, value in vars(part).items():
-            lowest, highest = _RANGES.get(key, (0, 1e30))
-            fits = isinstance(value, float | int | Real) and lowest <= float(value) <= highest
-            if key != "name" and (not fits or (key in _RANGES and value % 1)):
-                kind = "whole number" if key in _RANGES else "number"
-                raise InputError(
-                    f"{name}: {key} must be a {kind} from {lowest} to {highest:,}, not {value!r}"
-                )
+def _parse_fields(part: Any, parsers: Mapping[str, keys.Parser]) -> None:
+    """Hold what is built in Python to the same rules as a file, and read its units."""
+    vars(part).update(keys.read_table(vars(part), parsers))
 
 
-def _parts(workload: Workload) -> Iterator[tuple[str, Tasks | Broadcast | Serial]]:
-    """Everything in a workload that holds numbers, with the name of its phase."""
-    for phase in (*workload.phases, *filter(None, [workload.baseline])):
-        if isinstance(phase, Farm):
-            yield from ((phase.name, tasks) for tasks in phase.tasks)
-        else:
-            yield phase.name, phase
+def _instance_of(kinds: Any, names: str) -> keys.Parser:
+    def check(value: Any) -> Any:
+        if not isinstance(value, kinds):
+            raise ValueError(f"expected a {names}, not {type(value).__name__}")
+        return value
+
+    return check
 
 
-_RANGES = {"count": (1, MAX_TASKS)} | dict.fromkeys(
-    ("records", "send_records", "receive_records"), (1, MAX_RECORDS)
-)
-_RECORDS = units.whole(1, MAX_RECORDS)
-_WORK_KEYS: dict[str, keys.Parser] = {"operations": units.number, "seconds": units.seconds}
-_TASK_KEYS = _WORK_KEYS | {
-    "count": units.whole(1, MAX_TASKS),
-    "send": units.size,
-    "receive": units.size,
-    "send_records": _RECORDS,
-    "receive_records": _RECORDS,
+_FARM_KEYS: dict[str, keys.Parser] = {
+    "name": keys.text,
+    "tasks": TaskTable.of,
+    "shared": units.size,
+    "master_seconds": units.seconds,
+    "schedule": keys.optional(KEYS["schedule"]),
+    "chunk": keys.optional(KEYS["chunk"]),
+}
+_BROADCAST_KEYS: dict[str, keys.Parser] = {
+    "name": keys.text,
+    "size": units.size,
+    "records": RECORDS,
+}
+_SERIAL_KEYS: dict[str, keys.Parser] = {
+    "name": keys.text,
+    "operations": units.number,
+    "seconds": units.seconds,
+}
+_WORKLOAD_KEYS: dict[str, keys.Parser] = {
+    "phases": keys.list_of(_instance_of(Phase, "Farm, Broadcast or Serial")),
+    "name": keys.text,
+    "baseline": keys.optional(_instance_of(Serial, "Serial")),
+    "overhead": units.seconds,
 }
 UNIFORM_KEYS: dict[str, keys.Parser] = {
-    "tasks": _TASK_KEYS["count"],
+    "tasks": TASK_KEYS["count"],
     "task_time": units.seconds,
     "send": units.size,
     "receive": units.size,
@@ -194,18 +216,12 @@ def _read_phase(table: Any) -> Phase:
     if kind == "serial":
         return _read_serial(rest, kind)
     if kind == "broadcast":
-        parsers = {"name": keys.text, "size": units.size, "records": _RECORDS}
-        return Broadcast(**keys.read_table(rest, parsers, ["size"], name=kind))
-    parsers = {"name": keys.text, "tasks": _read_tasks}
-    return Farm(**keys.read_table(rest, parsers, ["tasks"], name=kind))
-
-
-def _read_tasks(tables: Any) -> tuple[Tasks, ...]:
-    return keys.list_of(lambda table: Tasks(**keys.read_table(table, _TASK_KEYS)))(tables)
+        return Broadcast(**keys.read_table(rest, _BROADCAST_KEYS, ["size"], name=kind))
+    return Farm(**keys.read_table(rest, _FARM_KEYS, ["tasks"], name=kind))
 
 
 def _read_serial(table: Any, name: str) -> Serial:
-    return Serial(**keys.read_table(table, {"name": keys.text, **_WORK_KEYS}, name=name))
+    return Serial(**keys.read_table(table, _SERIAL_KEYS, name=name))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -217,14 +233,14 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _to_table(value: Any) -> Any:
-    """Plain lists and dictionaries, without the values that are defaults."""
-    if isinstance(value, tuple):
-        return [_to_table(member) for member in value]
+def _as_data(value: Any) -> Any:
+    """Plain dictionaries, without the values that are defaults."""
+    if isinstance(value, TaskTable):
+        return value.as_data()
     if not is_dataclass(value):
         return value
     return {
-        field.name: _to_table(getattr(value, field.name))
+        field.name: _as_data(getattr(value, field.name))
         for field in fields(value)
         if field.default is MISSING or getattr(value, field.name) != field.default
     }

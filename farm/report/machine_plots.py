@@ -66,9 +66,10 @@ def network_plot(simulation: Simulation) -> Figure:
     small, huge = len(nodes) <= _MOST_LABELS, len(nodes) > 500
     bent = simulation.topology.shape == "torus"
     figure, (axes,) = new_figure(height=3.8 if small else 5.5)
-    spare = [(a, b) for a, b in network.edges if a != network.parent[b] and b != network.parent[a]]
-    if spare and len(spare) < 10_000:
-        starts, ends = places[np.array(spare).T]
+    low, high = network.edges.T
+    spare = network.edges[(low != parents[high]) & (high != parents[low])]
+    if 0 < len(spare) < 10_000:
+        starts, ends = places[spare.T]
         curves = _curves(starts, ends, bent)
         axes.add_collection(LineCollection(curves, colors="0.85", lw=0.8, rasterized=huge))
     order = nodes[1:][np.argsort(load[1:], kind="stable")]

@@ -33,7 +33,12 @@ def topology_from(tmp_path):
     ("parse", "value", "spellings"),
     [
         (units.seconds, 5e-6, "5us|5 us|5µs|5 μs|5\xa0usec|5 microseconds|0.005ms|5e-6|5000 NS"),
-        (units.seconds, 90, "90|90s|90 secs|1.5min|1.5 minutes|0.025h"),
+        (units.seconds, 90, "90|90s|90 secs|1.5min|1.5 minutes|0.025h|1m30s|0:01:30|1:30.0"),
+        (
+            units.seconds,
+            93_600,
+            "26h|1d2h|1 day 2 hours|1-02:00:00|1-02:00|1 day, 2:00:00|26:00:00",
+        ),
         (units.size, 3000, "3000|3kB|3 KB|3 kbytes|0.003MB|24kbit|3_000 B|3 kilobytes"),
         (units.size, 2048, "2KiB|2 kiB"),
         (units.rate, 2.5e6, "2.5MB/s|20Mbit/s|20 Mbps|20mbit|20 Mb/s|2.5 MBps|2.5 MB / sec|2.5e6"),
@@ -50,6 +55,9 @@ def test_usual_spellings(parse, value, spellings):
         (units.seconds, "-1ms", "negative"),
         (units.seconds, "5 MB", "not a unit of time"),
         (units.seconds, "1,5 ms", "decimal point"),
+        (units.seconds, "12:31", "write 12:31:00 or 00:12:31"),
+        (units.seconds, "1h30", "not a unit of time"),
+        (units.seconds, "9" * 2000 + "m\ns", "too long"),
         (units.seconds, "nan", "expected a value"),
         (units.seconds, "1e999", "out of range"),
         (units.seconds, True, "expected a value"),
@@ -86,9 +94,9 @@ def test_a_file_saved_on_windows_reads_the_same(topology_from):
         ('workers = 2\nbandwith = "1MB/s"', "unknown key 'bandwith'; did you mean 'bandwidth'"),
         ('workers = 2\nshape = "tours"', "shape: .* did you mean 'torus'"),
         ("workers = 2\nlatency = 5 us", 'line 2.* write latency = "5 us"'),
-        ("workers = 0", "workers: must be a whole number from 1 to 65,536"),
+        ("workers = 0", "workers: must be a whole number from 1 to 1,048,576"),
         ("workers = 2\nWorkers = 3", "workers is given twice"),
-        ("version = 2", "reads up to version 1"),
+        ("version = 3", "reads up to version 2"),
         ('latency = "1ms"', "'workers' is missing"),
         ("workers = 5\nmax_links = 4", "the master would need 5 links"),
         ('workers = 2\nbandwidth = "2MB/s"\nduplex = "1MB/s"', "below bandwidth"),
@@ -114,7 +122,7 @@ def test_listed_links_with_a_switch(topology_from):
         links = [["master", "hub"], ["hub", "a"], ["hub", "b"], {between = ["b", "c"], latency = 1}]
     """)
     network = topology.network
-    assert (network.names, network.parent) == (("master", *"abc", "hub"), (0, 4, 4, 2, 0))
+    assert ([*network.names], [*network.parent]) == (["master", *"abc", "hub"], [0, 4, 4, 2, 0])
     assert (topology.workers, network.listed_link(3).latency) == (3, 1)
 
 
@@ -158,7 +166,7 @@ def test_routes_are_shortest_and_follow_links(shape, workers, columns):
     graph.resize(size, size)
     assert shortest_path(graph.tocsr(), directed=False, indices=0).tolist() == [*network.depth]
     for node in range(1, size):
-        assert tuple(sorted((node, network.parent[node]))) in network.edges
+        assert sorted((node, network.parent[node])) in network.edges.tolist()
         assert network.depth[network.parent[node]] == network.depth[node] - 1
 
 
@@ -197,10 +205,13 @@ def test_a_version_1_workload_typed_by_hand(tmp_path):
     ("document", "message"),
     [
         ({"phases": [{"kind": "farm", "tasks": [{"recieve": 1}]}]}, "did you mean 'receive'"),
-        ({"phases": [{"kind": "farm", "tasks": [{"count": 1.5}]}]}, "count: must be a whole"),
+        (
+            {"phases": [{"kind": "farm", "tasks": [{"count": 1.5}]}]},
+            "count: entry 1: must be a whole",
+        ),
         ({"phases": [{"kind": "farm", "tasks": []}]}, "has no tasks"),
         ({"phases": [{"seconds": 1}]}, "entry 1: a phase needs a 'kind'"),
-        ({"version": 2, "steps": []}, "reads up to version 1"),
+        ({"steps": [], "version": 3}, "reads up to version 2"),
         ([1, 2], "expected a table"),
         ('{"phases": [], "phases": []}', "phases is given twice"),
         ('{"phases": [', "not valid JSON"),
@@ -211,3 +222,49 @@ def test_a_bad_workload_names_the_file_and_the_cause(tmp_path, document, message
     path.write_text(document if isinstance(document, str) else json.dumps(document))
     with pytest.raises(InputError, match=f"job.json: .*{message}"):
         load_workload(path)
+
+
+def test_a_recording_reads_back_exactly(tmp_path):
+    rng = np.random.default_rng(0)
+    columns = {"seconds": rng.random(100), "send": rng.integers(999, size=100), "receive": "1kB"}
+    farm = Farm("tasks", columns, shared="800kB", master_seconds=2e-6, schedule="guided", chunk=4)
+    recording = Workload("job", [farm], overhead="30us")
+    recording.save(tmp_path / "saved.json")
+    assert load_workload(tmp_path / "saved.json") == recording
+    assert farm.tasks[7] == Tasks(1, 0, columns["seconds"][7], columns["send"][7], 1000)
+    assert (farm.count, farm.tasks.total("receive"), farm.shared) == (100, 1e5, 8e5)
+
+
+def test_tasks_may_be_bare_times():
+    farm = Farm("tasks", [1.5, "2min", "00:12:31", Tasks(3, seconds="5ms")])
+    assert [tasks.seconds for tasks in farm.tasks] == [1.5, 120, 751, 0.005]
+    assert farm.count == 6
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Tasks(seconds="5kB"), "seconds: 'kB' is not a unit of time"),
+        (lambda: Tasks(secs=1), "did you mean 'seconds'"),
+        (lambda: Tasks(0.5), "count: must be a whole number"),
+        (lambda: Farm("f", [1, -2]), "tasks: seconds: entry 2: -2 is negative"),
+        (lambda: Farm("f", [1, math.nan, 2]), "entry 2: expected a value"),
+        (lambda: Farm("f", 3), "tasks: expected a list"),
+        (lambda: Farm("f", {"seconds": [1, 2], "send": [1, 2, 3]}), "differ in length"),
+        (lambda: Broadcast("b", "5ms"), "size: 'ms' is not a unit of size"),
+        (lambda: Workload("w", [Tasks()]), "phases: entry 1: expected a Farm, .* not Tasks"),
+    ],
+)
+def test_a_wrong_argument_is_named(build, message):
+    with pytest.raises(InputError, match=message):
+        build()
+
+
+def test_workers_share_their_nodes_link():
+    network = Topology(shape="switch", workers=6, workers_per_node=4, workers_with_master=1).network
+    assert [network.link_name(node) for node in range(1, len(network.names))] == [
+        "master-1",
+        *(f"node 1-{worker}" for worker in (2, 3, 4, 5)),
+        *("node 2-6", "switch-node 1", "switch-node 2", "master-switch"),
+    ]
+    assert network.local.tolist() == [False, *[True] * 6, *[False] * 3]

@@ -83,7 +83,7 @@ MANY = ",".join(map(str, range(1, 102)))
         ("--topology t800-helio", "did you mean 't800-helios'"),
         ("--topology absent.toml", "absent.toml: cannot read"),
         ("--workers 4,", "empty value"),
-        ("--workers 65537", "from 1 to 65,536"),
+        ("--workers 1048577", "from 1 to 1,048,576"),
         ("--tasks 1,000 --task-time 1s", "thousands separator"),
         ("--latency 1,2,5ms", "give 1 its own unit"),
         ("--bandwidth 1,7MB/s", "give 1 its own unit"),
@@ -109,7 +109,7 @@ def test_bad_usage_gets_one_line(cli, arguments, message):
 def test_the_api_refuses_what_the_command_would():
     with pytest.raises(farm.InputError, match="did you mean 'latency'"):
         farm.simulate(latancy="1ms")
-    with pytest.raises(farm.InputError, match="seconds must be a number"):
+    with pytest.raises(farm.InputError, match="seconds: expected a value"):
         farm.simulate(Workload("job", [Farm("tasks", [Tasks(seconds=float("nan"))])]))
     with pytest.raises(farm.InputError, match="no operation_time"):
         farm.simulate(topology=farm.Topology())

@@ -1,0 +1,165 @@
+"""The tasks of a farm: runs of equal tasks, and a table that holds millions of different ones."""
+
+import math
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from farm.errors import InputError
+from farm.model import keys, units
+
+MAX_TASKS = 100_000_000
+MAX_RECORDS = 1_000_000_000
+
+RECORDS = units.whole(1, MAX_RECORDS)
+TASK_KEYS: dict[str, keys.Parser] = {
+    "count": units.whole(1, MAX_TASKS),
+    "operations": units.number,
+    "seconds": units.seconds,
+    "send": units.size,
+    "receive": units.size,
+    "send_records": RECORDS,
+    "receive_records": RECORDS,
+}
+_WHOLE = ("count", "send_records", "receive_records")
+
+
+@dataclass(frozen=True, init=False)
+class Tasks:
+    """`count` equal tasks. The master sends `send` bytes with each, and gets `receive` bytes back.
+
+    Values may be text with units, as in `Tasks(100, seconds="5ms", send="3kB")`. The bytes hold
+    `send_records` and `receive_records` records, which a topology may send as separate messages.
+    """
+
+    count: int = 1
+    operations: float = 0
+    seconds: float = 0
+    send: float = 0
+    receive: float = 0
+    send_records: int = 1
+    receive_records: int = 1
+
+    def __init__(
+        self,
+        count: int | str = 1,
+        operations: float | str = 0,
+        seconds: float | str = 0,
+        send: float | str = 0,
+        receive: float | str = 0,
+        send_records: int | str = 1,
+        receive_records: int | str = 1,
+        **unknown: Any,
+    ) -> None:
+        values = (count, operations, seconds, send, receive, send_records, receive_records)
+        given = dict(zip(TASK_KEYS, values, strict=True)) | unknown
+        vars(self).update(keys.read_table(given, TASK_KEYS | {"count": units.whole(0, MAX_TASKS)}))
+
+
+class TaskTable(Sequence[Tasks]):
+    """A sequence of `Tasks`, stored as one array of numbers for each of their fields.
+
+    A column whose values are all the same holds just one.
+    """
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        """Each column is a sequence with a value for each row, or one value for all rows."""
+        parsers = {key: _column_parser(key) for key in TASK_KEYS}
+        given = keys.read_table(columns, parsers)
+        lengths = {len(column) for column in given.values()}
+        if len(lengths - {1}) > 1:
+            sizes = ", ".join(f"{key} has {len(column):,}" for key, column in given.items())
+            raise InputError(f"the lists of the tasks differ in length: {sizes}")
+        self._length = max(lengths - {1}, default=1)
+        self.columns = {key: array("d", [getattr(Tasks, key)]) for key in TASK_KEYS} | {
+            key: column[:1] if column[1:] == column[:-1] else column
+            for key, column in given.items()
+        }
+
+    @classmethod
+    def of(cls, tasks: Any) -> "TaskTable":
+        """A table from columns, or from a list of `Tasks`, tables of their keys, or bare times."""
+        if isinstance(tasks, TaskTable):
+            return tasks
+        if isinstance(tasks, Mapping):
+            return cls(tasks)
+        if isinstance(tasks, Tasks):
+            tasks = [tasks]
+        if isinstance(tasks, str) or not isinstance(tasks, Iterable):
+            raise InputError(f"expected a list of tasks or of their times, not {tasks!r}")
+        rows = [vars(row) if type(row) is Tasks else row for row in tasks]
+        if dict not in set(map(type, rows)):
+            return cls({"seconds": rows})
+        rows = [row if type(row) is dict else {"seconds": row} for row in rows]
+        if not (used := set().union(*rows)) <= TASK_KEYS.keys():  # Other spellings, or mistakes.
+            rows = [*keys.list_of(lambda row: keys.read_table(row, TASK_KEYS))(rows)]
+            used = set().union(*rows)
+        defaults = {key: getattr(Tasks, key) for key in TASK_KEYS if key in used or not used}
+        return cls({key: [row.get(key, value) for row in rows] for key, value in defaults.items()})
+
+    def total(self, key: str) -> float:
+        """The sum of a field over all tasks. For "count", the number of tasks."""
+        counts = self.columns["count"]
+        values = array("d", [1]) if key == "count" else self.columns[key]
+        if len(counts) == len(values) == self._length:
+            return sum(map(float.__mul__, counts, values))
+        return sum(counts) * sum(values) * (self._length if len(counts) == len(values) else 1)
+
+    def as_data(self) -> list[dict[str, Any]] | dict[str, Any]:
+        """What a file holds: a few runs as a list, and many as columns. Defaults are left out."""
+        columns = {
+            key: [*map(int, column)] if key in _WHOLE else column.tolist()
+            for key, column in self.columns.items()
+            if len(column) > 1 or column[0] != getattr(Tasks, key)
+        }
+        if len(self) <= 16 or all(len(column) == 1 for column in columns.values()):
+            return [{key: getattr(row, key) for key in columns} for row in self]
+        return {key: column if len(column) > 1 else column[0] for key, column in columns.items()}
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        rows = range(self._length)[index]
+        if isinstance(rows, range):
+            return tuple(self[row] for row in rows)
+        return Tasks(**{key: column[rows % len(column)] for key, column in self.columns.items()})
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, TaskTable):
+            return (len(self), self.columns) == (len(other), other.columns)
+        return isinstance(other, list | tuple) and [*self] == [*other]
+
+    def __hash__(self) -> int:
+        return hash((len(self), *(column.tobytes() for column in self.columns.values())))
+
+    def __repr__(self) -> str:
+        return repr(self[:]) if len(self) <= 3 else f"<{self.total('count'):,.0f} tasks>"
+
+
+def _column_parser(key: str) -> keys.Parser:
+    parse = TASK_KEYS[key]
+
+    def parse_column(given: Any) -> array:
+        values = given.tolist() if hasattr(given, "tolist") else given
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            return array("d", [parse(values)])
+        values = [*values]
+        if _are_valid_numbers(values, parse, key in _WHOLE):
+            return array("d", values)
+        return array("d", keys.list_of(parse)(values))
+
+    return parse_column
+
+
+def _are_valid_numbers(values: list[Any], parse: keys.Parser, whole: bool) -> bool:
+    """Plain numbers need no parsing one by one: it is enough that the extremes are valid."""
+    if not set(map(type, values)) <= ({int} if whole else {int, float}):
+        return False
+    try:
+        parse(min(values))
+        parse(max(values))
+        return not math.isnan(sum(values))
+    except ValueError:
+        return False
