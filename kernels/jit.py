@@ -2,6 +2,8 @@
 
 Numba's own cache keeps a stale callee from another file, lets ranks race to compile the same
 function, and writes into the install. This one is keyed on the sources, locked, and per user.
+
+NUMBA_BOUNDSCHECK=1 is the debug mode: kernels check each index, and are cached apart.
 """
 
 import fcntl
@@ -10,20 +12,22 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba.core import caching, config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+CHECK_BOUNDS = bool(config.BOUNDSCHECK)
+_PACKAGE = Path(sys.modules["farm"].__path__[0])
 _OPTIONS: dict[str, Any] = {
     "nopython": True,
     "nogil": True,
@@ -42,7 +46,7 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. LLVM inlines it into each of them."""
     options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-    return cast(Function, numba.jit(**options)(function))
+    return cast(Function, CPUDispatcher(function, targetoptions=options))
 
 
 @cache
@@ -64,11 +68,12 @@ def cache_folder() -> Path:
 
 @cache
 def _source_digest(path: Path) -> str:
-    """A digest of a kernel module and of every kernel module that it imports."""
+    """A digest of a module, of every module of ours that it imports, and of how it is compiled."""
     source = path.read_text(encoding="utf-8")
-    imported = re.findall(r"^from farm\.kernels\.(\w+) import", source, re.MULTILINE)
-    digests = [_source_digest(Path(__file__).with_name(f"{name}.py")) for name in imported]
-    return hashlib.sha256("".join([numba.__version__, source, *digests]).encode()).hexdigest()[:16]
+    imported = re.findall(r"^from farm\.([\w.]+) import", source, re.MULTILINE)
+    digests = [_source_digest(_PACKAGE / f"{name.replace('.', '/')}.py") for name in imported]
+    parts = [numba.__version__, str(CHECK_BOUNDS), source, *digests]
+    return hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
 
 
 class _Locator(caching._CacheLocator):
@@ -120,21 +125,34 @@ class _SharedDispatcher(CPUDispatcher):
     def compile(self, signature: Any) -> Any:
         if _SharedDispatcher._nested or self._cache.holds(signature, self.targetctx):
             return super().compile(signature)
-        with _locked(self.py_func.__module__):
+        with _open_lock(self.py_func.__module__) as lock:
+            with suppress(OSError):  # Some cluster file systems have no locks.
+                fcntl.flock(lock, fcntl.LOCK_EX)
             if not self._cache.holds(signature, self.targetctx):
-                name = self.py_func.__name__
-                print(f"farm: compiling the kernel {name} (first use only)", file=sys.stderr)
+                _announce()
+            # Vector code cannot run as plain Python, so NUMBA_DISABLE_JIT is not for our kernels.
+            disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
             _SharedDispatcher._nested = True
             try:
                 return super().compile(signature)
             finally:
-                _SharedDispatcher._nested = False
+                _SharedDispatcher._nested, config.DISABLE_JIT = False, disabled
 
 
-@contextmanager
-def _locked(name: str) -> Iterator[None]:
+@cache
+def _announce() -> IO[bytes]:
+    """Explain the wait, unless another rank has. The lock that tells them is held until exit."""
+    lock = _open_lock("announced")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if isinstance(error, BlockingIOError):
+            return lock
+    print("farm: compiling kernels (first use only; `farm warm` compiles all)", file=sys.stderr)
+    return lock
+
+
+def _open_lock(name: str) -> IO[bytes]:
+    """A file to lock. In a read-only cache there is nothing to share, so it is a private one."""
     path = cache_folder() / f"{name}.lock"
-    with open(path if os.access(path.parent, os.W_OK) else os.devnull, "a") as lock:  # noqa: PTH123
-        with suppress(OSError):  # Some cluster file systems have no locks.
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    return path.open("ab") if os.access(path.parent, os.W_OK) else tempfile.TemporaryFile()

@@ -1,6 +1,7 @@
 """What a command imports and compiles, and where it keeps the result."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,12 @@ from farm.kernels.jit import kernel
 @kernel
 def answer():
     return constant()
+
+@kernel
+def pick(values, index):
+    return values[index] + len([answer(), 0])
 """
+ANSWER = "print(answer())"
 
 
 @pytest.mark.parametrize(
@@ -45,9 +51,9 @@ def start(tmp_path):
     (folder / "callee.py").write_text(CALLEE.format(1))
     (folder / "caller.py").write_text(CALLER)
 
-    def run(**variables):
+    def run(code=ANSWER, **variables):
         return subprocess.Popen(
-            [sys.executable, "-Bc", "from farm.kernels.caller import answer; print(answer())"],
+            [sys.executable, "-Bc", f"from farm.kernels.caller import *; {code}"],
             cwd=tmp_path,
             env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | variables,
             stdout=subprocess.PIPE,
@@ -71,6 +77,21 @@ def test_editing_a_helper_recompiles_its_callers(start, tmp_path):
     assert start().communicate()[0] == "2\n"
 
 
+def test_a_first_use_prints_one_line_for_all_its_kernels(start):
+    out, errors = start("print(answer(), pick((5, 6), 1))").communicate()
+    assert (out, errors.count("\n")) == ("1 8\n", 1)
+
+
+def test_bounds_checks_do_not_reuse_the_unchecked_cache(start):
+    beyond = "import numpy; print(pick(numpy.arange(9)[:2], 4))"
+    assert start(beyond, NUMBA_BOUNDSCHECK="0").communicate()[0] == "6\n"
+    assert "IndexError" in start(beyond, NUMBA_BOUNDSCHECK="1").communicate()[1]
+
+
+def test_kernels_still_compile_when_a_program_disables_numba(start):
+    assert start("print(pick((5, 6), 1))", NUMBA_DISABLE_JIT="1").communicate()[0] == "8\n"
+
+
 def test_a_node_without_a_home_caches_in_the_temporary_folder(start, tmp_path):
     homeless = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": "", "HOME": os.devnull}
     assert start(**homeless, TMPDIR=str(tmp_path)).communicate()[0] == "1\n"
@@ -80,5 +101,5 @@ def test_a_node_without_a_home_caches_in_the_temporary_folder(start, tmp_path):
 def test_kernels_import_each_other_in_the_way_that_the_cache_follows():
     for path in Path(jit.__file__).parent.glob("*.py"):
         for line in path.read_text().splitlines():
-            if line.strip().startswith(("import ", "from ")) and "kernels" in line:
-                assert line.startswith("from farm.kernels."), f"{path.name}: {line}"
+            if line.strip().startswith(("import ", "from ")) and "farm" in line:
+                assert re.match(r"from farm\.\w+\.\w+ import", line), f"{path.name}: {line}"
