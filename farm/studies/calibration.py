@@ -10,7 +10,7 @@ from functools import partial
 from statistics import median
 
 from farm.model.topology import Topology
-from farm.studies.emulation import Ranks
+from farm.pools.mpi import MpiPool
 
 _ROUND_TRIPS = 200
 _BURST = 32
@@ -19,7 +19,7 @@ _LONG_ENOUGH_S = 0.25
 _COMPUTE_S = 1.0
 
 
-def measure_links(pool: Ranks) -> Topology:
+def measure_links(pool: MpiPool) -> Topology:
     """The pool's workers behind one switch, as seen between the master and the last of them.
 
     Launchers fill the master's node first, so the last rank is the one most likely to be remote.
@@ -47,7 +47,7 @@ def measure_links(pool: Ranks) -> Topology:
 
 
 def measure_operation(
-    pool: Ranks, workers: int, work: Callable[[], object], operations: float
+    pool: MpiPool, workers: int, work: Callable[[], object], operations: float
 ) -> float:
     """The time of one operation, from `work` that is counted as `operations`.
 
@@ -72,7 +72,7 @@ def _echo(payload: bytes) -> bytes:
     return payload
 
 
-def _echo_time(pool: Ranks, worker: int, size: int, repeats: int) -> float:
+def _echo_time(pool: MpiPool, worker: int, size: int, repeats: int) -> float:
     payload = bytes(size)
 
     def round_trip() -> None:
@@ -82,7 +82,7 @@ def _echo_time(pool: Ranks, worker: int, size: int, repeats: int) -> float:
     return median(_timed(round_trip) for _ in range(repeats))
 
 
-def _overhead(pool: Ranks, worker: int, round_trip: float) -> float:
+def _overhead(pool: MpiPool, worker: int, round_trip: float) -> float:
     """The master's part alone: a burst of sends, then receives with nothing to wait for."""
     times = []
     for _ in range(15):
@@ -93,7 +93,7 @@ def _overhead(pool: Ranks, worker: int, round_trip: float) -> float:
     return median(times) / (2 * _BURST)
 
 
-def _bandwidth(pool: Ranks, worker: int) -> float:
+def _bandwidth(pool: MpiPool, worker: int) -> float:
     """A slope, so that neither a fixed cost nor a shaper's free burst counts."""
     size = _SMALLEST
     while (once := _echo_time(pool, worker, size, 1)) < _LONG_ENOUGH_S and size < _LARGEST:

@@ -11,11 +11,11 @@ from farm.papers import costs
 from farm.papers.lvq import draw_batches, learn_batch
 from farm.papers.settings import TwoLayerSettings
 from farm.pools.local import usable_cores
+from farm.pools.mpi import MpiPool
 from farm.studies.calibration import measure_links, measure_operation
-from farm.studies.emulation import Ranks
 
 
-def calibrate(pool: Ranks, description: str) -> Topology:
+def calibrate(pool: MpiPool, description: str) -> Topology:
     links = measure_links(pool)
     origin = "measured: the time of a first-layer batch, over its counted operations"
     busy = min(pool.workers, usable_cores())
