@@ -19,14 +19,15 @@ from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 import numba
-from numba.core import caching, config
+from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-CHECK_BOUNDS = bool(config.BOUNDSCHECK)
+_config: Any = numba.config  # Its settings are made at import, out of the sight of mypy.
+CHECK_BOUNDS = bool(_config.BOUNDSCHECK)
 _PACKAGE = Path(sys.modules["farm"].__path__[0])
 _OPTIONS: dict[str, Any] = {
     "nopython": True,
@@ -131,12 +132,12 @@ class _SharedDispatcher(CPUDispatcher):
             if not self._cache.holds(signature, self.targetctx):
                 _announce()
             # Vector code cannot run as plain Python, so NUMBA_DISABLE_JIT is not for our kernels.
-            disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
+            disabled, _config.DISABLE_JIT = _config.DISABLE_JIT, False
             _SharedDispatcher._nested = True
             try:
                 return super().compile(signature)
             finally:
-                _SharedDispatcher._nested, config.DISABLE_JIT = False, disabled
+                _SharedDispatcher._nested, _config.DISABLE_JIT = False, disabled
 
 
 @cache
