@@ -16,6 +16,7 @@ from farm.errors import InputError
 from farm.files import check_outputs
 from farm.media.names import output_format
 from farm.model.topology import DEFAULT, Topology, load_topology
+from farm.papers.costs import paper_workload
 from farm.papers.settings import Merge, TwoLayerSettings
 from farm.pools import mpi_pool
 
@@ -118,7 +119,9 @@ def command(
         output_format(output)
     picture = read_opaque(image or ASTRONAUT)
     pixels = picture.pixels
-    check_size(settings.workload(pixels.shape[1], pixels.shape[0]), machine)
+    check_size(
+        paper_workload(pixels.shape[1], pixels.shape[0], **settings.sizes, merge=()), machine
+    )
     if backend == "mpi":
         _start_ranks(ranks or min(machine.workers + 1, USUAL_RANKS), machine, emulate)
 

@@ -8,7 +8,8 @@ content.
 """
 
 from farm.model import keys, units
-from farm.model.workload import MAX_TASKS, Broadcast, Farm, Phase, Serial, Tasks, Workload
+from farm.model.workload import Broadcast, Farm, Phase, Serial, Tasks, Workload
+from farm.papers.settings import MAX_SIDE, PAPER_DEFAULTS, SIZES
 
 # Operations.
 UPDATE = 1  # Move one codevector: a subtract, a multiply and an add in each channel.
@@ -94,24 +95,19 @@ def single_layer(width: int, height: int, pixels: int, colors: int, passes: int)
 
 
 PAPER_KEYS: dict[str, keys.Parser] = {
-    "batches": units.whole(1, MAX_TASKS),
-    "batch_size": units.whole(1, 100_000_000),
-    "colors": units.whole(2, 256),
-    "passes": units.whole(1, 10_000),
-    "merge_passes": units.whole(1, 10_000),
-    "width": units.whole(1, 1_000_000),
-    "height": units.whole(1, 1_000_000),
-}
+    key: units.whole(size.lowest, size.highest_modelled) for key, size in SIZES.items()
+} | dict.fromkeys(("width", "height"), units.whole(1, MAX_SIDE))
 
 
 def paper_workload(
-    width: int = 256,
-    height: int = 256,
-    batches: int = 16,
-    batch_size: int = 1000,
-    colors: int = 256,
-    passes: int = 4,
-    merge_passes: int = 6,
+    width: int = PAPER_DEFAULTS["width"],
+    height: int = PAPER_DEFAULTS["height"],
+    batches: int = PAPER_DEFAULTS["batches"],
+    batch_size: int = PAPER_DEFAULTS["batch_size"],
+    colors: int = PAPER_DEFAULTS["colors"],
+    passes: int = PAPER_DEFAULTS["passes"],
+    merge_passes: int = PAPER_DEFAULTS["merge_passes"],
+    *,
     merge: tuple[Phase, ...] = (),
 ) -> Workload:
     """The two-layer LVQ, with the paper's settings and second layer unless `merge` replaces it."""

@@ -1,39 +1,55 @@
-"""The settings of the papers' methods. The defaults are the papers' own."""
+"""The settings of the papers' methods: their defaults, which are the papers' own, and limits."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from farm.errors import InputError, check_whole
-from farm.model.workload import Phase, Workload
-from farm.papers.costs import paper_workload
 
 Merge = Literal["proximity", "statistical", "weighted"]
 SomStart = Literal["minvar", "threshold", "cube", "pixels"]
 
-MAX_BATCHES = 16_384
 MAX_SAMPLES = 100_000_000
-MAX_PASSES = 1000
 MAX_STEPS = 5_000_000_000
+
+
+class Size(NamedTuple):
+    """One number of the two-layer LVQ. The model accepts jobs that are too large to run."""
+
+    default: int
+    lowest: int
+    highest_run: int
+    highest_modelled: int
+
+
+SIZES = {
+    "batches": Size(16, 1, 16_384, 100_000_000),
+    "batch_size": Size(1000, 1, MAX_SAMPLES, MAX_SAMPLES),
+    "colors": Size(256, 2, 256, 256),
+    "passes": Size(4, 1, 1000, 10_000),
+    "merge_passes": Size(6, 1, 1000, 10_000),
+}
+SIDE, MAX_SIDE = 256, 1_000_000  # of the paper's image, and of a modelled one
+PAPER_DEFAULTS = {key: size.default for key, size in SIZES.items()} | {
+    "width": SIDE,
+    "height": SIDE,
+}
 
 
 @dataclass(frozen=True)
 class TwoLayerSettings:
-    batches: int = 16
-    batch_size: int = 1000
-    colors: int = 256
-    passes: int = 4
-    merge_passes: int = 6
+    batches: int = PAPER_DEFAULTS["batches"]
+    batch_size: int = PAPER_DEFAULTS["batch_size"]
+    colors: int = PAPER_DEFAULTS["colors"]
+    passes: int = PAPER_DEFAULTS["passes"]
+    merge_passes: int = PAPER_DEFAULTS["merge_passes"]
     merge: Merge = "proximity"
     seed: int = 0
     as_printed: bool = False  # the paper's text to the letter, without the repairs
 
     def __post_init__(self) -> None:
-        check_whole("batches", self.batches, 1, MAX_BATCHES)
-        check_whole("batch size", self.batch_size, 1, MAX_SAMPLES)
+        for key, size in SIZES.items():
+            check_whole(key.replace("_", " "), getattr(self, key), size.lowest, size.highest_run)
         check_whole("batches times batch size", self.samples, 1, MAX_SAMPLES)
-        check_whole("colors", self.colors, 2, 256)
-        check_whole("passes", self.passes, 1, MAX_PASSES)
-        check_whole("merge passes", self.merge_passes, 1, MAX_PASSES)
         check_whole("training pixels times passes", self.samples * self.passes, 1, MAX_STEPS)
         _check_choice("merge", self.merge, get_args(Merge))
 
@@ -41,9 +57,9 @@ class TwoLayerSettings:
     def samples(self) -> int:
         return self.batches * self.batch_size
 
-    def workload(self, width: int, height: int, merge: tuple[Phase, ...] = ()) -> Workload:
-        sizes = self.batches, self.batch_size, self.colors, self.passes, self.merge_passes
-        return paper_workload(width, height, *sizes, merge)
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {key: getattr(self, key) for key in SIZES}
 
 
 @dataclass(frozen=True)

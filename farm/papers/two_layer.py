@@ -48,7 +48,7 @@ def run_two_layer(
     mapped = list(pool.map(partial(_map_band, palette), bands))
     indices = np.concatenate([band for band, _ in mapped])
     result = Quantized(indices, palette, sum(error for _, error in mapped) / indices.size)
-    return result, settings.workload(width, height, merge)
+    return result, costs.paper_workload(width, height, **settings.sizes, merge=merge)
 
 
 def _map_band(palette: np.ndarray, band: np.ndarray) -> tuple[np.ndarray, int]:

@@ -12,11 +12,10 @@ from farm.model.simulator import simulate
 from farm.model.topology import Topology, load_topology
 from farm.model.workload import Serial, Workload
 from farm.papers import costs
-from farm.papers.settings import TwoLayerSettings
+from farm.papers.settings import SIDE, TwoLayerSettings
 from farm.papers.two_layer import two_layer_palette
 from farm.pools import Pool
 
-SIDE = 256
 PAPER = TwoLayerSettings()
 BASELINE_PASSES = (4, 6, 10)
 # The plausible ranges, in seconds; docs/model.md has their origins.
@@ -46,7 +45,7 @@ def _machines() -> Rows:
         "t800-occam": "occam's message cost is an estimate; nothing fitted",
         "t800-helios": "the message overhead is fitted to the paper's 3",
     }
-    workload = PAPER.workload(SIDE, SIDE)
+    workload = costs.paper_workload()
     return [
         {"topology": name, **_row(workload, load_topology(name)), "basis": basis}
         for name, basis in bases.items()
@@ -55,7 +54,7 @@ def _machines() -> Rows:
 
 def _readings() -> Rows:
     """The paper gives neither the single layer's passes, nor where mapping ran, nor the master."""
-    farmed = PAPER.workload(SIDE, SIDE)
+    farmed = costs.paper_workload()
     on_master = Serial("mapping", SIDE * SIDE * PAPER.colors)
     readings = {
         "mapping farmed": (farmed, 16),
@@ -75,7 +74,7 @@ def _readings() -> Rows:
 
 
 def _parameters() -> Rows:
-    workload, helios = PAPER.workload(SIDE, SIDE), load_topology("t800-helios")
+    workload, helios = costs.paper_workload(), load_topology("t800-helios")
     points = [{"operation_time": t, "overhead": o} for t in OPERATION_TIMES for o in OVERHEADS]
     return [point | _row(workload, helios.override(**point)) for point in points]
 
@@ -90,7 +89,7 @@ def _beyond(image: np.ndarray, seed: int, pool: Pool) -> Rows:
     }
     return [
         {"merge": name, "messages": messages}
-        | _row(PAPER.workload(SIDE, SIDE, phases), load_topology("t800-helios", messages=messages))
+        | _row(costs.paper_workload(merge=phases), load_topology("t800-helios", messages=messages))
         for name, phases in merges.items()
         for messages in ("record", "batch")
     ]
