@@ -43,6 +43,13 @@ _UNWOVEN = np.array(
         for byte in range(256)
     ]
 )
+_WOVEN = np.array([int(f"{level:b}", 16) for level in range(256)], np.uint64)
+
+
+def color_keys(colors: np.ndarray) -> np.ndarray:
+    """The keys of N x 4 uint8 colours, as uint64."""
+    blue, red, green, alpha = (_WOVEN.take(colors[:, number]) for number in _CHANNEL_OF_BIT)
+    return blue | red << 1 | green << 2 | alpha << 3
 
 
 @lane_helper

@@ -34,6 +34,10 @@ class Fit(NamedTuple):
     def error(self) -> float:
         return float(self.totals[:, ERROR].sum())
 
+    @property
+    def mean_error(self) -> float:
+        return self.error / float(self.weights.sum())
+
 
 def make_codebook(centres: np.ndarray) -> np.ndarray:
     """Centres laid out for `kernels.nearest.search`."""
@@ -62,9 +66,9 @@ class WeightedColors:
 
     def assign(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each point's nearest centre and squared distance, and the centres' K x 6 totals."""
-        return self.settle(centres, 1)[1:]
+        return self.refine(centres, 1)[1:]
 
-    def settle(self, centres: np.ndarray, steps: int) -> Fit:
+    def refine(self, centres: np.ndarray, steps: int) -> Fit:
         """Take one or more Lloyd steps, all but the last over-relaxed."""
         labels = np.empty(self._planes.shape[1], np.int32)
         distances = np.empty(len(labels), np.float32)

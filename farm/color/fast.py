@@ -1,10 +1,13 @@
 """The fast method: summarise, design a palette, map, and leave no entry unused."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from farm.color.clusters import nearest
 from farm.color.mapping import map_and_tally, map_image
 from farm.color.palette import arranged, palette_from_summary, unique_colors
+from farm.color.quality import fewest_colors
 from farm.color.result import Quantized
 from farm.color.space import to_points, with_alpha
 from farm.color.summary import Summary, summarise
@@ -18,23 +21,37 @@ _UNSEEN_ERROR, _UNSEEN_EDGE_ERROR, _RARE = 3, 8, 0.05
 
 
 def quantize_fast(
-    pixels: np.ndarray, colors: int, metric: str, dither: float, effort: int, pool: Pool | None
+    pixels: np.ndarray,
+    colors: int,
+    metric: str,
+    dither: float,
+    effort: int,
+    pool: Pool | None,
+    quality: int | None,
+    pattern: str,
 ) -> Quantized:
-    """Quantize H x W x 3|4 pixels to exactly `colors` used entries, or to their own if fewer."""
+    """Quantize H x W x 3|4 pixels to exactly `colors` used entries, or to their own if fewer.
+
+    With a `quality`, to the fewest that reach it.
+    """
     summary = summarise(pixels, metric, effort, pool)
-    palette = palette_from_summary(summary, colors, metric, effort)
+    if quality is None:
+        palette, reached = palette_from_summary(summary, colors, metric, effort), None
+    else:
+        palette, reached = fewest_colors(summary, quality, colors, metric, effort)
+        colors = len(palette) if reached >= quality else colors
     if summary.fits(colors):
-        return map_image(pixels, palette, pool=pool)
+        return replace(map_image(pixels, palette, pool=pool), quality=reached)
     if dither and _nearly_exact(summary, palette):
         dither = 0.0
-    result, used = map_and_tally(pixels, palette, metric, dither, pool)
+    result, used = map_and_tally(pixels, palette, metric, dither, pool, pattern)
     # Rounding or dithering now and then leaves an entry unused. A pixel always takes an entry of
     # its own colour, so one that is made from a pixel stays in use, and the passes end.
     while spare := colors - int(used.sum()):
         kept = with_alpha(result.palette[used])
         palette = arranged(np.vstack([kept, _missing_colors(pixels, result, kept, spare)]))
-        result, used = map_and_tally(pixels, palette, metric, dither, pool)
-    return result
+        result, used = map_and_tally(pixels, palette, metric, dither, pool, pattern)
+    return replace(result, quality=reached)
 
 
 def _nearly_exact(summary: Summary, palette: np.ndarray) -> bool:

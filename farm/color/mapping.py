@@ -9,10 +9,11 @@ from farm.color.clusters import make_codebook
 from farm.color.options import DEFAULT_DITHER, MAX_COLORS
 from farm.color.result import Quantized
 from farm.color.space import to_points, with_alpha
-from farm.color.tiles import alpha_range, kernel_pixels, map_tiles, tile_rows
+from farm.color.tiles import alpha_range, kernel_pixels, map_tiles, read_only, tile_rows
 from farm.kernels.dither import ENTRY_SLOT_BITS, map_dithered
 from farm.kernels.lanes import LANES
 from farm.kernels.mapping import UNSEEN, map_nearest, measure
+from farm.kernels.ordered import mix_pairs, overshoot
 from farm.pools import Pool
 
 _TILE_PIXELS, _LEAST_ROWS = 1 << 20, 192
@@ -31,29 +32,38 @@ def map_image(
     metric: str = "rgb",
     dither: float = 0.0,
     pool: Pool | None = None,
+    pattern: str = "diffuse",
 ) -> Quantized:
     """Map H x W x 3|4 pixels to a K x 3|4 palette, both uint8.
 
     Without dither each pixel takes its exact nearest entry, the first of equals. An opaque pixel
     takes an opaque entry if the palette has one.
     """
-    return map_and_tally(pixels, palette, metric, dither, pool)[0]
+    return map_and_tally(pixels, palette, metric, dither, pool, pattern)[0]
 
 
 def map_and_tally(
-    pixels: np.ndarray, palette: np.ndarray, metric: str, dither: float, pool: Pool | None
+    pixels: np.ndarray,
+    palette: np.ndarray,
+    metric: str,
+    dither: float,
+    pool: Pool | None,
+    pattern: str,
 ) -> tuple[Quantized, np.ndarray]:
     """As `map_image`, and which entries were used."""
     entries, packed = with_alpha(palette), _packed(palette)
     points = to_points(entries, metric)
+    diffused = dither and pattern == "diffuse"
     mapper = _TileMapper(
+        entries=np.array(entries, order="C"),
+        ordered=0.0 if diffused else float(dither),
         packed=packed,
         codebook=make_codebook(points),
         perceptual=metric == "perceptual",
         translucent=bool(entries[:, 3].min() < 255),
-        diffusion=_diffusion(packed, points, float(dither)) if dither else None,
+        diffusion=_diffusion(packed, points, float(dither)) if diffused else None,
     )
-    lead_in = _LEAD_IN if dither else 0
+    lead_in = _LEAD_IN if diffused else 0
     cuts = tile_rows(pixels, max(_TILE_PIXELS, _LEAST_ROWS * pixels.shape[1]), LANES, lead_in)
     tiles = [(pixels[max(rows.start - lead_in, 0) : rows.stop], rows) for rows in cuts]
     indices, error, used = np.empty(pixels.shape[:2], np.uint8), 0.0, np.zeros(len(palette), bool)
@@ -119,6 +129,8 @@ def _entry_table(packed: np.ndarray) -> tuple[np.ndarray, int]:
 
 @dataclass(frozen=True)
 class _TileMapper:
+    entries: np.ndarray
+    ordered: float
     packed: np.ndarray
     codebook: np.ndarray
     perceptual: bool
@@ -135,6 +147,19 @@ class _TileMapper:
         slot_bits = min(max(count.bit_length() - 2, 10), 17)  # The cache stays within 512 kB.
         if self.diffusion is None:
             map_nearest(pixels, self.codebook, self.perceptual, translucent, slot_bits, padded)
+            if self.ordered:
+                pushed, others = np.empty(pixels.shape, np.uint8), np.empty_like(padded)
+                overshoot(pixels, indices, self.entries, pushed)
+                map_nearest(
+                    read_only(pushed),
+                    self.codebook,
+                    self.perceptual,
+                    translucent,
+                    slot_bits,
+                    others,
+                )
+                others = others[:count].reshape(rows, -1)
+                mix_pairs(pixels, tile[1].start, others, self.entries, self.ordered, indices)
         else:
             map_dithered(
                 pixels,

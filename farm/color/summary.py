@@ -11,11 +11,13 @@ from functools import partial, reduce
 import numpy as np
 
 from farm.color.options import DEFAULT_EFFORT
+from farm.color.space import with_alpha
 from farm.color.tiles import alpha_range, kernel_pixels, map_tiles, tile_rows
 from farm.errors import InputError
 from farm.kernels.histogram import (
     FEW_COLORS,
     FLAT_WEIGHT,
+    color_keys,
     count_cells,
     count_colors,
     sample_pixels,
@@ -29,6 +31,7 @@ _TILE_PIXELS = 1 << 22
 _EVERY_PIXEL = (1, 0)
 _LATTICES = ((13, 4), (7, 3), (5, 2), (3, 1))
 _TABLE_SLOTS = 1 << 15
+_CELLS_PER_EFFORT = 5120
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +73,17 @@ def summarise(
     """Summarise H x W x 3|4 pixels. Up to 256 colours, the summary holds every one exactly."""
     wanted = 1000 * (8 + 3 * effort * effort)  # The fewest samples of the whole image.
     period = pixels.shape[0] * pixels.shape[1] / wanted
-    task = partial(_summarise_tile, period=period, metric=metric, limit=5120 * effort)
+    task = partial(_summarise_tile, period=period, metric=metric, limit=_CELLS_PER_EFFORT * effort)
     tiles = [pixels[rows] for rows in tile_rows(pixels, _TILE_PIXELS)]
     return merge_summaries(map_tiles(task, tiles, pool))
+
+
+def summarise_colors(colors: np.ndarray, weights: np.ndarray, effort: int) -> Summary:
+    """Summarise N x 3 uint8 colours, each of which stands for about `weights` pixels."""
+    whole_weights = np.clip(weights * float(FLAT_WEIGHT), 1, 2**32 - 1).astype(np.uint64)
+    samples = np.sort(color_keys(with_alpha(colors)) << 32 | whole_weights)
+    limit = _CELLS_PER_EFFORT * effort
+    return Summary(*_cells(samples, min(limit, max(len(colors) // 3, FEW_COLORS))), limit, 255, 255)
 
 
 def merge_summaries(summaries: Iterable[Summary]) -> Summary:
@@ -97,11 +108,16 @@ def _summarise_tile(tile: np.ndarray, period: float, metric: str, limit: int) ->
             samples = np.sort(_sample(tile, _EVERY_PIXEL, metric))
         cells = min(max(seen * 3 // 4, limit // 4), limit)  # A muted image needs fewer.
     samples = samples[samples.searchsorted(np.uint64(1 << 32)) :]  # Transparent pixels have key 0.
-    dropped_bits, count = _finest_grid(samples, 0, cells)
+    return Summary(*_cells(samples, cells), limit, *alpha_range(tile))
+
+
+def _cells(samples: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """The keys, the sums and the dropped bits of at most `limit` cells, from sorted samples."""
+    dropped_bits, count = _finest_grid(samples, 0, limit)
     keys, sums = np.empty(count, np.uint32), np.empty((5, count), np.int64)
     if count:
         sum_cells(samples, dropped_bits, keys, sums)
-    return Summary(keys, sums, dropped_bits, limit, *alpha_range(tile))
+    return keys, sums, dropped_bits
 
 
 def _lattice(period: float) -> tuple[int, int]:
@@ -115,10 +131,10 @@ def _counted_samples(tile: np.ndarray) -> np.ndarray | None:
     if not count_colors(tile, table):
         return None
     colors, counts = table[np.flatnonzero(table.view(np.int64) != 0)].T.copy()
-    samples = _sample(kernel_pixels(colors.view(np.uint8).reshape(1, -1, 4)), _EVERY_PIXEL, "rgb")
+    keys = color_keys(colors.view(np.uint8).reshape(-1, 4))
     # A weight has 32 bits, which only a single row of 67 million pixels could pass.
     counts = np.minimum(counts, 2**32 // FLAT_WEIGHT - 1)
-    return np.sort(samples + (counts.astype(np.uint64) - 1) * FLAT_WEIGHT)
+    return np.sort(keys << 32 | counts.astype(np.uint64) * FLAT_WEIGHT)
 
 
 def _sample(tile: np.ndarray, lattice: tuple[int, int], metric: str) -> np.ndarray:

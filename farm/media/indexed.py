@@ -3,19 +3,15 @@
 Everywhere `indices` is H x W uint8 and `palette` is K x 3 or K x 4 uint8, kept in its order.
 """
 
-import os
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import deflate
 import numpy as np
 
-from farm.files import write_file
 from farm.media import gif
 from farm.media.chunks import indexed_head, png_chunk
-from farm.media.names import output_format
 from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
 from farm.media.scanlines import DEFAULT_LEVEL, Mapper, bit_depth, deflated_scanlines
 
@@ -89,14 +85,3 @@ def binarise_alpha(colors: np.ndarray) -> None:
     alpha = colors[..., 3:]
     alpha >>= 7
     alpha *= 255
-
-
-def save_indexed(
-    path: str | os.PathLike[str],
-    indices: np.ndarray,
-    palette: np.ndarray,
-    metadata: Metadata | None = None,
-) -> None:
-    """Write a PNG or a GIF, as the name says, atomically."""
-    encode = encode_gif if output_format(Path(path)) == "gif" else encode_png
-    write_file(Path(path), encode(indices, palette, metadata))

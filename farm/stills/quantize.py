@@ -31,26 +31,43 @@ def quantize(
     effort: int = DEFAULT_EFFORT,
     palette: Any = None,
     pool: Pool | None = None,
+    quality: int | None = None,
+    pattern: str = "diffuse",
+    shared: bool = False,
 ) -> Quantized:
     """Reduce an image to at most `colors` colours. One that has no more comes back exact.
 
-    `image` is a path, a Pillow image, or a uint8 array: H x W grey, or H x W x 1, 2, 3 or 4 for
-    grey, grey and alpha, RGB and RGBA. `metric` is "perceptual" or "rgb", and `dither` runs from 0
-    to 1; None means the method's own, which for the papers' methods is "rgb" without dither.
+    `image` is a path, a file object, a file's bytes, a Pillow image, or a uint8 array: H x W grey,
+    or H x W x 1, 2, 3 or 4 for grey, grey and alpha, RGB and RGBA.
+    `quality`, from 1 to 100, asks for the fewest colours that reach it.
+
+    `metric` is "perceptual" or "rgb", and `dither` runs from 0 to 1; None means the method's own,
+    which for the papers' methods is "rgb" without dither. `pattern` is "diffuse" or "ordered".
     `effort`, from 1 to 10, serves the fast method, and `seed` the others.
 
     A fixed `palette`, K x 3|4 or the path of a palette file, takes the place of `colors` and keeps
-    its order. Tiles of a large image run on `pool`, by default a thread for each core, and the
-    result is the same for every pool.
+    its order. `shared` says that it was designed for this image among others, so that it is
+    dithered like the image's own. Tiles of a large image run on `pool`, by default a thread for
+    each core, and the result is the same for every pool.
     """
-    metric, dither = check_options(colors, method, metric, dither, seed, effort)
+    metric, dither = check_options(
+        colors,
+        method,
+        metric,
+        dither,
+        seed,
+        effort,
+        fixed_palette=palette is not None and not shared,
+        quality=quality,
+        pattern=pattern,
+    )
     fixed = None if palette is None else _as_palette(palette)
     picture = _as_picture(image, srgb=fixed is not None)
     pixels, pool = picture.pixels, pool or LocalPool()
     if fixed is not None:
-        result = map_image(pixels, _fit_transparency(fixed, pixels), metric, dither, pool)
+        result = map_image(pixels, _fit_transparency(fixed, pixels), metric, dither, pool, pattern)
     elif method == "fast":
-        result = quantize_fast(pixels, colors, metric, dither, effort, pool)
+        result = quantize_fast(pixels, colors, metric, dither, effort, pool, quality, pattern)
     elif (exact := exact_palette(pixels, colors)) is not None:
         result = map_image(pixels, exact, pool=pool)
     else:
@@ -59,8 +76,8 @@ def quantize(
 
         check_opaque(alpha_range(pixels)[0] == 255, method)
         designed = classic_palette(method, pixels[..., :3].reshape(-1, 3), colors, seed, pool)
-        result = map_image(pixels, designed, metric, dither, pool)
-    return replace(result, metadata=picture.metadata)
+        result = map_image(pixels, designed, metric, dither, pool, pattern)
+    return replace(result, metadata=picture.metadata, keep_order=fixed is not None)
 
 
 def as_pixels(array: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """What `farm.quantize` promises about palettes, pixels and arrays."""
 
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -263,3 +265,44 @@ def test_a_gradient_that_the_palette_nearly_holds_is_not_dithered():
     result = farm.quantize(image)
     assert result.mse > 0
     assert (result.indices == result.indices[0]).all()
+
+
+def test_a_result_goes_to_bytes_and_to_file_objects(tmp_path):
+    result, stream = farm.quantize(photograph(40, 50), 20), io.BytesIO()
+    result.save(stream)
+    assert stream.getvalue() == result.to_bytes()
+    with (tmp_path / "out.gif").open("wb") as named:
+        result.save(named)
+    assert (tmp_path / "out.gif").read_bytes() == result.to_bytes("GIF")
+    for kind in "PNG", "GIF":
+        with Image.open(io.BytesIO(result.to_bytes(kind))) as saved:
+            assert saved.format == kind
+            assert (np.asarray(saved.convert("RGB")) == shown(result)).all()
+    with pytest.raises(farm.InputError, match="png or gif"):
+        result.to_bytes("jpeg")
+
+
+def test_quality_takes_the_fewest_colours_that_reach_it():
+    image = photograph(100, 120)
+    results = {quality: farm.quantize(image, quality=quality) for quality in (20, 50, 70)}
+    counts = [len(result.palette) for result in results.values()]
+    assert 2 < counts[0] < counts[1] < counts[2] < 256
+    for (quality, result), count in zip(results.items(), counts, strict=True):
+        fewer = farm.quantize(image, count - 1, quality=quality)
+        assert fewer.quality < quality <= result.quality
+        assert_whole_budget(fewer, count - 1)
+
+
+def test_the_highest_quality_is_exact():
+    image = gradient(4, 30)
+    result = farm.quantize(image, quality=100)
+    assert (result.quality, result.mse, len(result.palette)) == (100, 0, distinct(image))
+
+
+def test_the_ordered_pattern_depends_on_a_pixel_and_its_place_alone():
+    image, palette = gradient(80, 90), farm.quantize(gradient(80, 90), 12).palette
+    changed = image.copy()
+    changed[10:20, 10:20] = 0
+    before, after = (farm.quantize(x, palette=palette, pattern="ordered") for x in (image, changed))
+    assert (before.indices == after.indices)[(image == changed).all(axis=2)].all()
+    assert (before.indices != farm.quantize(image, palette=palette, dither=0).indices).mean() > 0.1
