@@ -1,15 +1,11 @@
 """What the name of a file says of its format. Light enough for usage errors."""
 
-import re
 from pathlib import Path
 
 from farm.errors import InputError
+from farm.media.formats import IMAGE_NAME
 
-# The images of a folder. The last three cannot be read, but must not be passed over in silence.
-IMAGE_NAME = re.compile(
-    r"[^.].*\.(a?png|jpe?g|jpe|jfif|gif|webp|avif|tiff?|bmp|p[pgbn]m|qoi|jp2|j2k|tga|heic|heif|jxl)",
-    re.IGNORECASE | re.DOTALL,
-)
+__all__ = ["IMAGE_NAME", "output_format", "palette_format"]
 
 
 def output_format(path: Path) -> str:

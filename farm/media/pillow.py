@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from farm.errors import InputError
+from farm.media.formats import FORMAT_NAMES, IMAGE_FORMATS
 from farm.media.pillow_limit import allowing
 from farm.media.profile import Metadata, srgb_conversion
 from farm.media.stored import (
@@ -21,20 +22,6 @@ from farm.media.stored import (
     to_8_bits,
 )
 
-# Pillow's name of each format, and its plugin. TGA has no signature, so it comes last.
-_FORMATS = {
-    "JPEG": "Jpeg",
-    "PNG": "Png",
-    "GIF": "Gif",
-    "WEBP": "WebP",
-    "TIFF": "Tiff",
-    "BMP": "Bmp",
-    "AVIF": "Avif",
-    "PPM": "Ppm",
-    "QOI": "Qoi",
-    "JPEG2000": "Jpeg2K",
-    "TGA": "Tga",
-}
 _GREY_MODES = ("1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _SUBFILE_TAG, _BITS_TAG, _PHOTOMETRIC_TAG = 254, 258, 262
 # What Pillow's decoders raise for a damaged file.
@@ -87,16 +74,16 @@ def _open(stream: BinaryIO) -> ImageFile.ImageFile:
     """Like Image.open, which would import every plugin to find one of the rarer ones."""
     stream.seek(0)
     start = stream.read(16)
-    for name, plugin in _FORMATS.items():
-        import_module(f"PIL.{plugin}ImagePlugin")
-        factory, accepts = Image.OPEN[name]
+    for kind in IMAGE_FORMATS:
+        import_module(f"PIL.{kind.plugin}ImagePlugin")
+        factory, accepts = Image.OPEN[kind.pillow_name]
         stream.seek(0)
         if accepts is None:
             with suppress(*DAMAGE):
                 return factory(stream, "")
         elif accepts(start) is True:
             return factory(stream, "")
-    raise InputError(f"it is none of {', '.join(_FORMATS)}" if start else "it is empty")
+    raise InputError(f"it is none of {FORMAT_NAMES}" if start else "it is empty")
 
 
 def _refuse_several_images(image: Image.Image) -> None:
