@@ -3,17 +3,18 @@
 import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from farm.errors import InputError
 from farm.media.chunks import PNG_SIGNATURE
+from farm.media.png import read_png
 from farm.media.profile import Metadata, convert_to_srgb
-from farm.media.stored import MAX_PIXELS, Stored, check_size
+from farm.media.stored import MAX_PIXELS, Stored, check_size, decoding_limit
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -32,26 +33,28 @@ class Picture:
 
 
 def read_image(
-    source: "str | os.PathLike[str] | bytes | BinaryIO | Image.Image",
+    source: "str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image",
     *,
     srgb: bool = False,
     name: str | None = None,
+    max_pixels: int | None = None,
 ) -> Picture:
-    """Read a path, a file's bytes, an open file or a Pillow image; errors call it `name`.
+    """Read a path, a file's bytes, an open file or a Pillow image. Errors call it `name`.
 
-    An RGB profile or gamma stays in the metadata, unless `srgb` asks to convert the pixels.
+    An RGB profile or gamma stays in the metadata, unless `srgb` asks to convert the pixels. An
+    image of more than `max_pixels` is refused before it is decoded.
     """
-    if isinstance(source, str | os.PathLike | bytes):
-        name = name or (None if isinstance(source, bytes) else os.fspath(source))
+    limit = decoding_limit(max_pixels)
+    if isinstance(source, str | os.PathLike):
         with open_input(source) as stream:
-            return read_image(stream, srgb=srgb, name=name)
+            return read_image(stream, srgb=srgb, name=name or os.fspath(source), max_pixels=limit)
     try:
-        pixels, metadata, orientation = _decode(source)
+        pixels, metadata, orientation = _decode(_seekable(source), limit)
         if srgb or metadata.icc_space == b"GRAY":  # A palette PNG cannot carry a grey profile.
             convert_to_srgb(pixels, metadata)
             metadata = metadata.as_srgb()
     except InputError as error:
-        raise InputError(f"cannot read {name or 'the image'}: {error}") from error
+        raise type(error)(f"cannot read {name or 'the image'}: {error}") from error
     return _upright(pixels, metadata, orientation)
 
 
@@ -68,16 +71,39 @@ def open_input(source: str | os.PathLike[str] | bytes) -> Iterator[BinaryIO]:
         raise InputError(f"cannot read {source}: {error.strerror}") from error
 
 
-def _decode(source: "BinaryIO | Image.Image") -> Stored:
+def _seekable(source: Any) -> "BinaryIO | Image.Image":
+    """A stream of the whole file, from bytes or from an open file. A Pillow image stays one."""
+    with suppress(TypeError):
+        return io.BytesIO(source if isinstance(source, bytes) else memoryview(source).tobytes())
+    if not hasattr(source, "read"):
+        from PIL import Image
+
+        if isinstance(source, Image.Image):
+            return source
+        raise InputError(
+            "it must be a uint8 array, a Pillow image, a path, a file's bytes or an open file,"
+            f" not {type(source).__name__}"
+        )
+    if isinstance(source, io.TextIOBase):
+        raise InputError("the file is open as text; open it with mode 'rb'")
+    try:
+        if isinstance(source, io.BytesIO | io.BufferedReader) and source.seekable():
+            return source
+        with suppress(AttributeError, OSError):  # A socket or a pipe is read from where it is.
+            source.seek(0)
+        return io.BytesIO(source.read())
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(f"the file gave no bytes ({error})") from error
+
+
+def _decode(source: "BinaryIO | Image.Image", limit: int) -> Stored:
     if isinstance(source, io.IOBase):
         source.seek(0)
         if source.read(len(PNG_SIGNATURE)) == PNG_SIGNATURE:
-            from farm.media.png import read_png
+            return read_png(source, limit)
+    from farm.media.pillow import read_with_pillow  # A PNG needs no Pillow, which is slow to load.
 
-            return read_png(source)
-    from farm.media.pillow import read_with_pillow
-
-    return read_with_pillow(source)
+    return read_with_pillow(source, limit)
 
 
 def _upright(pixels: np.ndarray, metadata: Metadata, orientation: int | None) -> Picture:

@@ -13,7 +13,7 @@ def output_format(path: Path) -> str:
 
 
 def palette_format(path: Path) -> str:
-    return _format(path, ("gpl", "hex", "txt", "png"))
+    return _format(path, ("gpl", "hex", "txt", "pal", "png"))
 
 
 def _format(path: Path, kinds: tuple[str, ...]) -> str:

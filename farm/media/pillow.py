@@ -1,7 +1,8 @@
 """Reading by way of Pillow: files other than PNG, open images, and colour tables."""
 
 import struct
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import BinaryIO
 
@@ -9,12 +10,14 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from farm.errors import InputError
+from farm.media.avif import avif_cicp
 from farm.media.formats import FORMAT_NAMES, IMAGE_FORMATS
 from farm.media.pillow_limit import allowing
 from farm.media.profile import Metadata, srgb_conversion
 from farm.media.stored import (
     MAX_PIXELS,
     ORIENTATION_TAG,
+    SeveralFramesError,
     Stored,
     animation_error,
     check_size,
@@ -31,21 +34,29 @@ DAMAGE = (
 )
 
 
-def read_with_pillow(source: BinaryIO | Image.Image) -> Stored:
+def read_with_pillow(source: BinaryIO | Image.Image, limit: int) -> Stored:
+    """Decode a still image of at most `limit` pixels."""
+    with decoding(source, limit) as image:
+        _refuse_several_images(image)
+        return stored_frame(image)
+
+
+@contextmanager
+def decoding(source: BinaryIO | Image.Image, limit: int) -> Iterator[Image.Image]:
+    """The image, opened and of a size that may be decoded. Pillow's errors become InputError."""
     try:
-        image = source if isinstance(source, Image.Image) else _open(source)
-        check_size(*image.size)
+        with allowing(limit):
+            image = source if isinstance(source, Image.Image) else _open(source)
+        check_size(*image.size, limit)
         # The AVIF decoder gets half of the limit, and a frame may be padded.
         with allowing(4 * image.width * image.height):
-            _refuse_several_images(image)
-            image.load()
-            return _stored(image)
+            yield image
     except InputError:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise InputError(f"it is above the limit of {MAX_PIXELS:,} pixels") from error
+        raise InputError(f"it is above the limit of {limit:,} pixels") from error
     except DAMAGE as error:
-        raise InputError(f"it is damaged or of an unsupported kind ({error})") from error
+        raise InputError(f"it is truncated, damaged or of an unsupported kind ({error})") from error
 
 
 def exif_orientation(block: bytes) -> int | None:
@@ -58,7 +69,8 @@ def exif_orientation(block: bytes) -> int | None:
 
 def color_table(stream: BinaryIO) -> np.ndarray | None:
     """The RGBA table of an indexed file that is known to be sound, less its padding."""
-    image = _open(stream)
+    with allowing(MAX_PIXELS):
+        image = _open(stream)
     if image.mode != "P":
         return None
     image.apply_transparency()
@@ -69,7 +81,6 @@ def color_table(stream: BinaryIO) -> np.ndarray | None:
     return table if image.format == "PNG" and len(table) == needed + 1 else table[:needed]
 
 
-@allowing(MAX_PIXELS)
 def _open(stream: BinaryIO) -> ImageFile.ImageFile:
     """Like Image.open, which would import every plugin to find one of the rarer ones."""
     stream.seek(0)
@@ -82,7 +93,11 @@ def _open(stream: BinaryIO) -> ImageFile.ImageFile:
             with suppress(*DAMAGE):
                 return factory(stream, "")
         elif accepts(start) is True:
-            return factory(stream, "")
+            image = factory(stream, "")
+            # In an AVIF, unlike a PNG, a profile outranks the coded tags.
+            if kind.name == "AVIF" and "icc_profile" not in image.info:
+                image.info["cicp"] = avif_cicp(stream)
+            return image
     raise InputError(f"it is none of {FORMAT_NAMES}" if start else "it is empty")
 
 
@@ -99,10 +114,12 @@ def _refuse_several_images(image: Image.Image) -> None:
         pages += not image.getexif().get(_SUBFILE_TAG, 0) & 1  # The bit marks a smaller copy.
     image.seek(shown)
     if pages > 1:
-        raise InputError(f"it has {pages} pages; save them as separate files")
+        raise SeveralFramesError(f"it has {pages} pages; save them as separate files")
 
 
-def _stored(image: Image.Image) -> Stored:
+def stored_frame(image: Image.Image) -> Stored:
+    """Decode the image, or the current frame of an animation."""
+    image.load()
     space = b"CMYK" if image.mode == "CMYK" else b"GRAY" if image.mode in _GREY_MODES else b"RGB"
     metadata = Metadata.from_pillow_info(image.info).checked(space)
     inks = None
@@ -115,7 +132,7 @@ def _stored(image: Image.Image) -> Stored:
     for rows in strips(height, width):
         strip = image.crop((0, rows.start, width, rows.stop))
         if inks:
-            strip = inks(strip)
+            strip = Image.fromarray(inks(np.asarray(strip)))
         elif strip.mode[0] in "IF":
             strip = _grey_of_8_bits(np.asarray(strip), image)
         elif strip.mode == "La":

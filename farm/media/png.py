@@ -11,7 +11,8 @@ from zlib_ng import zlib_ng
 
 from farm.errors import InputError
 from farm.kernels.unfilter import unfilter
-from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata
+from farm.media.chunks import PNG_SIGNATURE
+from farm.media.profile import INCHES_PER_METRE, PNG_FIXED_POINT, Metadata
 from farm.media.stored import Stored, animation_error, check_size, strips, to_8_bits
 
 _GREY, _RGB, _INDEXED, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
@@ -27,21 +28,21 @@ _ADAM7 = (
     (0, 1, 2, 2),
     (1, 0, 2, 1),
 )
-_WANTED = b"IHDR PLTE tRNS iCCP gAMA cHRM sRGB cICP pHYs eXIf acTL".split()
+_WANTED = b"IHDR PLTE tRNS iCCP gAMA cHRM sRGB cICP mDCV cLLI pHYs eXIf acTL".split()
 _PIECE_BYTES = 1 << 18
 _INFLATE_ERROR: type[Exception] = zlib_ng.error  # type: ignore[assignment]
 _MAX_PROFILE_BYTES = 1 << 26
 
 
-def read_png(stream: BinaryIO) -> Stored:
-    """Decode a stream that stands just after the signature."""
+def read_png(stream: BinaryIO, limit: int) -> Stored:
+    """Decode a PNG of at most `limit` pixels."""
     chunks, data_spans = _scan(stream)
     if len(chunks.get(b"IHDR", b"")) != 13:
         raise _damaged("its header is missing or fails its checksum")
     width, height, depth, kind, method, interlaced = struct.unpack(">IIBBHB", chunks[b"IHDR"])
     if kind not in _CHANNELS or depth not in _DEPTHS.get(kind, (8, 16)) or method or interlaced > 1:
         raise _damaged(f"its header is not valid (colour type {kind}, {depth} bits)")
-    check_size(width, height)
+    check_size(width, height, limit)
     if int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1:
         raise animation_error()
 
@@ -63,7 +64,7 @@ def _scan(stream: BinaryIO) -> tuple[dict[bytes, bytes], list[tuple[int, int]]]:
     """The sound chunks that we use, and the place and length of each chunk of pixel data."""
     chunks: dict[bytes, bytes] = {}
     spans = []
-    start, end = stream.tell(), stream.seek(0, io.SEEK_END)
+    start, end = len(PNG_SIGNATURE), stream.seek(0, io.SEEK_END)
     while start + 12 <= end:
         stream.seek(start)
         length, kind = struct.unpack(">I4s", stream.read(8))
@@ -215,7 +216,9 @@ def _metadata(chunks: dict[bytes, bytes], grey: bool) -> Metadata:
         chromaticity=tuple(value / PNG_FIXED_POINT for value in fields(b"cHRM", ">8I")),
         srgb_intent=intent[0] if intent else None,
         cicp=bytes(fields(b"cICP", "4B")),
-        dpi=(size[0] / INCHES_A_METRE, size[1] / INCHES_A_METRE) if size[2:] == (1,) else None,
+        mdcv=bytes(fields(b"mDCV", "24B")),
+        clli=bytes(fields(b"cLLI", "8B")),
+        dpi=(size[0] / INCHES_PER_METRE, size[1] / INCHES_PER_METRE) if size[2:] == (1,) else None,
     ).checked(b"GRAY" if grey else b"RGB")
 
 

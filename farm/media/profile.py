@@ -4,44 +4,39 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from farm.errors import InputError
+from farm.media.spaces import (
+    SRGB_PRIMARIES,
+    coded_conversion,
+    gamma_conversion,
+    knows_codes,
+    spans_colors,
+)
+from farm.media.stored import strips, to_8_bits
 
-if TYPE_CHECKING:
-    from PIL import Image
+__all__ = ["INCHES_A_METRE", "PNG_FIXED_POINT", "SRGB_PRIMARIES", "Metadata", "convert_to_srgb"]
 
-Conversion = Callable[["Image.Image"], "Image.Image"]
+Conversion = Callable[[np.ndarray], np.ndarray]
 
 PNG_FIXED_POINT = 100_000
-INCHES_A_METRE = 1 / 0.0254
-_STRIP_BYTES = 1 << 18
-
-# The x and y of white, red, green and blue, in the order of PNG's cHRM chunk.
-SRGB_PRIMARIES = (0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
-# By their code in ITU-T H.273: BT.709, BT.2020 and Display P3.
-_CODED_PRIMARIES = {
-    1: SRGB_PRIMARIES,
-    9: (0.3127, 0.329, 0.708, 0.292, 0.17, 0.797, 0.131, 0.046),
-    12: (0.3127, 0.329, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),
-}
-_DISPLAY_TRANSFERS = (1, 4, 6, 13, 14, 15)  # The codes whose curve a viewer shows as it is.
-_DISPLAY_EXPONENT = 2.2
-_BRADFORD = ((0.8951, 0.2664, -0.1614), (-0.7502, 1.7135, 0.0367), (0.0389, -0.0685, 1.0296))
+INCHES_PER_METRE = INCHES_A_METRE = 1 / 0.0254
 _PILLOW_KEYS = {
     "icc": "icc_profile",
     "gamma": "gamma",
     "chromaticity": "chromaticity",
     "srgb_intent": "srgb",
+    "cicp": "cicp",  # Our own key: Pillow has none.
     "dpi": "dpi",
 }
 
 
 @dataclass(frozen=True)
 class Metadata:
-    """All that passes from an input to its output, pixels apart. Empty means plain sRGB."""
+    """What an output keeps from its input, besides the pixels. Empty means plain sRGB."""
 
     icc: bytes | None = None
     gamma: float | None = None
@@ -49,6 +44,8 @@ class Metadata:
     srgb_intent: int | None = None
     cicp: bytes | None = None
     dpi: tuple[float, float] | None = None
+    mdcv: bytes | None = None  # With an HDR cICP: the screen that the image was mastered on,
+    clli: bytes | None = None  # and its brightest light.
 
     @property
     def icc_space(self) -> bytes | None:
@@ -61,10 +58,12 @@ class Metadata:
         return Metadata(
             icc=self.icc if fits else None,
             gamma=self.gamma if self.gamma and 0.01 <= self.gamma <= 100 else None,
-            chromaticity=self.chromaticity if _spans_colors(self.chromaticity) else None,
+            chromaticity=self.chromaticity if spans_colors(self.chromaticity) else None,
             srgb_intent=self.srgb_intent,
-            cicp=self.cicp or None,
+            cicp=self.cicp if self.cicp and self.cicp[2] == 0 else None,  # PNG has no YUV.
             dpi=self.dpi if self.dpi and all(1 < dots < 1e6 for dots in self.dpi) else None,
+            mdcv=self.mdcv or None,
+            clli=self.clli or None,
         )
 
     @classmethod
@@ -84,42 +83,48 @@ class Metadata:
 
 
 def convert_to_srgb(pixels: np.ndarray, metadata: Metadata) -> None:
-    """Convert H x W x 3 or 4 pixels in place."""
+    """Convert H x W x 3 or 4 uint8 pixels in place."""
     if conversion := srgb_conversion(metadata):
-        from PIL import Image
+        for rows in strips(*pixels.shape[:2]):
+            pixels[rows, :, :3] = conversion(pixels[rows, :, :3])
 
-        mode = _icc_mode(metadata)
-        for rows in np.array_split(pixels, min(len(pixels), 1 + pixels.size // _STRIP_BYTES)):
-            rows[..., :3] = np.asarray(conversion(Image.fromarray(rows).convert(mode)))
+
+def in_srgb(samples: np.ndarray, metadata: Metadata) -> np.ndarray:
+    """H x W x 3 or 4 samples of 8 or 16 bits as 8-bit sRGB. They are left unchanged."""
+    conversion = srgb_conversion(metadata)
+    if not conversion:
+        return to_8_bits(samples)
+    pixels = np.empty(samples.shape, np.uint8)
+    for rows in strips(*samples.shape[:2]):
+        pixels[rows, :, :3] = conversion(samples[rows, :, :3])
+        pixels[rows, :, 3:] = to_8_bits(samples[rows, :, 3:])
+    return pixels
 
 
 def srgb_conversion(metadata: Metadata) -> Conversion | None:
-    """What turns opaque pixels into sRGB, or None if they are that already.
+    """What turns opaque samples into sRGB, or None if they are that already.
 
-    It takes an image in the ICC profile's mode, or else in RGB, and returns RGB.
+    Every image and every frame comes this way. The tags rank as in the PNG specification.
     """
-    if metadata.cicp and not metadata.icc:
-        primaries, transfer = metadata.cicp[:2]
-        if primaries not in _CODED_PRIMARIES or transfer not in _DISPLAY_TRANSFERS:
-            raise InputError("its HDR or video colour space (cICP) cannot be converted to sRGB")
-        return _curve_conversion(1 / _DISPLAY_EXPONENT, _CODED_PRIMARIES[primaries])
+    if metadata.cicp and knows_codes(metadata.cicp):
+        return coded_conversion(metadata.cicp)
     if metadata.icc:
-        return _icc_conversion(metadata.icc, _icc_mode(metadata))
-    if metadata.srgb_intent is not None:
+        return _icc_conversion(metadata.icc, metadata.icc_space)
+    if metadata.cicp:
+        raise InputError(
+            f"its colour space (H.273 primaries {metadata.cicp[0]}, transfer {metadata.cicp[1]})"
+            " cannot be converted to sRGB"
+        )
+    if metadata.srgb_intent is not None or not (metadata.gamma or metadata.chromaticity):
         return None
-    gamma = metadata.gamma or 1 / _DISPLAY_EXPONENT
-    return _curve_conversion(gamma, metadata.chromaticity or SRGB_PRIMARIES)
-
-
-def _icc_mode(metadata: Metadata) -> str:
-    """The Pillow mode that `srgb_conversion(metadata)` takes."""
-    return {b"GRAY": "L", b"CMYK": "CMYK"}.get(metadata.icc_space or b"", "RGB")
+    return gamma_conversion(metadata.gamma, metadata.chromaticity)
 
 
 @lru_cache(maxsize=8)  # The files of a collection mostly share one profile.
-def _icc_conversion(icc: bytes, mode: str) -> Conversion | None:
+def _icc_conversion(icc: bytes, space: bytes) -> Conversion | None:
     from PIL import Image, ImageCms
 
+    mode = {b"GRAY": "L", b"CMYK": "CMYK"}.get(space, "RGB")
     try:
         transform = ImageCms.buildTransform(
             io.BytesIO(icc),
@@ -130,48 +135,15 @@ def _icc_conversion(icc: bytes, mode: str) -> Conversion | None:
         )
     except ImageCms.PyCMSError:
         return None  # Viewers ignore a damaged profile.
+
+    def convert(samples: np.ndarray) -> np.ndarray:
+        levels = to_8_bits(samples[..., 0] if mode == "L" else samples)
+        image = Image.frombytes(mode, levels.shape[1::-1], levels.tobytes())
+        return np.asarray(transform.apply(image))
+
     if mode == "RGB":
         # The many editions of sRGB differ by rounding, which must not disturb exact colours.
         grid = np.mgrid[0:256:15, 0:256:15, 0:256:15].reshape(3, 1, -1).T
-        converted = transform.apply(Image.fromarray(grid.astype(np.uint8)))
-        if np.abs(np.asarray(converted) - grid).max() <= 1:
+        if np.abs(convert(grid.astype(np.uint8)) - grid).max() <= 1:
             return None
-    return transform.apply
-
-
-@lru_cache(maxsize=8)
-def _curve_conversion(gamma: float, primaries: tuple[float, ...]) -> Conversion | None:
-    same_primaries = np.allclose(primaries, SRGB_PRIMARIES, atol=0.001)
-    if same_primaries and abs(gamma * _DISPLAY_EXPONENT - 1) < 0.011:
-        return None
-    light = (np.arange(256, dtype=np.float32) / 255) ** (1 / gamma)
-    if same_primaries:
-        table = _encoded(light).tolist() * 3
-        return lambda image: image.point(table)
-    from PIL import Image
-
-    matrix = np.linalg.solve(_to_cones(SRGB_PRIMARIES), _to_cones(primaries)).astype(np.float32)
-    return lambda image: Image.fromarray(_encoded(light[np.asarray(image)] @ matrix.T))
-
-
-def _spans_colors(primaries: tuple[float, ...] | None) -> bool:
-    """Whether white lies inside the triangle of the other three points."""
-    if not primaries or len(primaries) != 8 or max(primaries) > 1:
-        return False
-    red, green, blue = (
-        complex(primaries[at] - primaries[0], primaries[at + 1] - primaries[1]) for at in (2, 4, 6)
-    )
-    turns = [(a.conjugate() * b).imag for a, b in ((red, green), (green, blue), (blue, red))]
-    return min(turns) > 0 or max(turns) < 0
-
-
-def _encoded(light: np.ndarray) -> np.ndarray:
-    return np.rint(255 * light.clip(0, 1) ** (1 / _DISPLAY_EXPONENT)).astype(np.uint8)
-
-
-def _to_cones(primaries: tuple[float, ...]) -> np.ndarray:
-    """The matrix from linear RGB to cone responses, scaled so that white gives ones."""
-    x, y = np.reshape(primaries, (4, 2)).T
-    cones = np.array(_BRADFORD) @ np.array([x, y, 1 - x - y])
-    white, colors = cones[:, :1], cones[:, 1:]
-    return colors * np.linalg.solve(colors, white).T / white
+    return convert

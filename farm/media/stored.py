@@ -1,31 +1,56 @@
-"""What the decoders share: their result, and the limit of size."""
+"""What the decoders share: their result, and the limits on size."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from farm.errors import InputError
-from farm.media.profile import Metadata
+from farm.media.pillow_limit import lowered_limit
+
+if TYPE_CHECKING:
+    from farm.media.profile import Metadata
 
 MAX_PIXELS = 500_000_000
 ORIENTATION_TAG = 0x0112
 _STRIP_PIXELS = 1 << 17
 
 
+class SeveralFramesError(InputError):
+    """A file that should hold one image is an animation, or has several pages."""
+
+
 class Stored(NamedTuple):
     """RGB or RGBA pixels in the order of the file, with the EXIF orientation still to apply."""
 
     pixels: np.ndarray
-    metadata: Metadata
+    metadata: "Metadata"
     orientation: int | None
 
 
-def check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise InputError(f"{width:,} x {height:,} pixels is above the limit of {MAX_PIXELS:,}")
+def check_size(width: int, height: int, max_pixels: int | None = None) -> None:
+    """Refuse an image that is empty, or has more pixels than `max_pixels` or our own limit."""
+    limit = _own_limit(max_pixels)
+    if width * height > limit:
+        raise InputError(f"{width:,} x {height:,} pixels is above the limit of {limit:,}")
     if width * height == 0:
         raise InputError("the image has no pixels")
+
+
+def decoding_limit(max_pixels: int | None = None) -> int:
+    """The most pixels that a file may hold. Pillow's limit counts if the host has lowered it."""
+    lowered = lowered_limit()
+    return (
+        _own_limit(max_pixels) if lowered is None else max(1, min(_own_limit(max_pixels), lowered))
+    )
+
+
+def _own_limit(max_pixels: int | None) -> int:
+    if max_pixels is None:
+        return MAX_PIXELS
+    if not hasattr(max_pixels, "__index__") or max_pixels < 1:
+        raise InputError(f"max_pixels must be a whole number above 0, not {max_pixels!r}")
+    return min(max_pixels, MAX_PIXELS)
 
 
 def strips(height: int, width: int) -> Iterator[slice]:
@@ -35,8 +60,11 @@ def strips(height: int, width: int) -> Iterator[slice]:
 
 
 def to_8_bits(samples: np.ndarray) -> np.ndarray:
+    """Round 16-bit samples. Those of 8 bits are returned as they are."""
+    if samples.dtype == np.uint8:
+        return samples
     return ((samples.astype(np.uint32) + 128) // 257).astype(np.uint8)
 
 
-def animation_error() -> InputError:
-    return InputError("it is an animation; use farm video or farm.quantize_frames")
+def animation_error() -> SeveralFramesError:
+    return SeveralFramesError("it is an animation; use farm video or farm.quantize_frames")

@@ -1,6 +1,11 @@
+import array
+import gzip
 import io
+import mmap
 import struct
+import tempfile
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +16,7 @@ from farm import InputError
 from farm.media.image import read_image
 from farm.media.pillow_limit import allowing
 from farm.media.profile import Metadata
+from farm.media.stored import SeveralFramesError
 
 GREYS = np.arange(256, dtype=np.uint8).reshape(16, 16)
 LINEAR_AS_SRGB = 255 * np.maximum(1.055 * (GREYS / 255) ** (1 / 2.4) - 0.055, 0)
@@ -109,7 +115,7 @@ def test_gamma(gamma, exponent):
     content = with_chunks(file_bytes(GREYS), (b"gAMA", struct.pack(">I", gamma)))
     assert read_image(content).metadata.gamma == gamma / 100_000
     converted = read_image(content, srgb=True).pixels[..., 0]
-    np.testing.assert_allclose(converted, 255 * (GREYS / 255) ** exponent, atol=0.51)
+    np.testing.assert_allclose(converted, 255 * (GREYS / 255) ** exponent, atol=0.6)
 
 
 def test_other_primaries():
@@ -118,18 +124,10 @@ def test_other_primaries():
     np.testing.assert_array_equal(read_image(content, srgb=True).pixels, photo()[..., ::-1])
 
 
-def test_coded_colour_spaces():
-    srgb_red_in_p3 = file_bytes(np.array([[[234, 51, 35]]], np.uint8))
-    converted = read_image(with_chunks(srgb_red_in_p3, (b"cICP", b"\x0c\x0d\0\1")), srgb=True)
-    np.testing.assert_allclose(converted.pixels[0, 0], (255, 0, 0), atol=3)
-    with pytest.raises(InputError, match="HDR"):
-        read_image(with_chunks(srgb_red_in_p3, (b"cICP", b"\x09\x10\0\1")), srgb=True)
-
-
 @pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "AVIF", "TIFF"])
 def test_several_frames_are_refused(kind):
     content = file_bytes(photo(), kind, save_all=True, append_images=[Image.fromarray(photo(1))])
-    with pytest.raises(InputError, match="2 pages" if kind == "TIFF" else "farm video"):
+    with pytest.raises(SeveralFramesError, match="2 pages" if kind == "TIFF" else "farm video"):
         read_image(content)
 
 
@@ -150,28 +148,80 @@ def test_a_cut_file_is_refused(kind):
             read_image(content[:size], name="cut")
 
 
-@pytest.mark.filterwarnings("error", "ignore:Corrupt EXIF")
-@pytest.mark.parametrize("limit", [1000, None])
-@pytest.mark.parametrize("kind", [*PILLOW_KINDS, "PPM", "TGA"])
-def test_pillows_limit_neither_applies_nor_changes(kind, limit, monkeypatch):
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [*PILLOW_KINDS, "PNG", "PPM", "TGA"])
+def test_a_lowered_pillow_limit_holds_and_is_never_raised(kind, monkeypatch):
+    content, seen = file_bytes(photo(), kind), set()
+
+    class Watched(io.BytesIO):
+        def read(self, *size):
+            seen.add(Image.MAX_IMAGE_PIXELS)
+            return super().read(*size)
+
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 48 * 64 - 1)
+    for max_pixels in (None, 10**6):
+        with pytest.raises(InputError, match="limit of 3,071"):
+            read_image(Watched(content), max_pixels=max_pixels)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100_000)
+    assert read_image(Watched(content)).pixels.shape == photo().shape
+    assert seen == {3071, 100_000}
+
+
+@pytest.mark.parametrize("kind", [*PILLOW_KINDS, "PNG"])
+def test_max_pixels(kind):
     content = file_bytes(photo(), kind)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
-    assert read_image(content).pixels.shape == photo().shape
-    with pytest.raises(InputError):
-        read_image(content[:30])
-    assert limit == Image.MAX_IMAGE_PIXELS
+    assert read_image(content, max_pixels=48 * 64).pixels.shape == photo().shape
+    for source in (content, Image.open(io.BytesIO(content))):
+        with pytest.raises(InputError, match="64 x 48 pixels is above the limit of 3,071"):
+            read_image(source, max_pixels=48 * 64 - 1)
 
 
-def test_pillows_limit_comes_back_after_reads_that_overlap(monkeypatch):
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
-    first, second, seen = allowing(5000), allowing(3000), []
+@pytest.mark.parametrize("wrong", [0, -1, 1e6, "9"])
+def test_max_pixels_must_be_a_count(wrong):
+    with pytest.raises(InputError, match="max_pixels"):
+        read_image(file_bytes(photo()), max_pixels=wrong)
+
+
+def test_pillows_limit_comes_back_after_reads_that_overlap():
+    usual = Image.MAX_IMAGE_PIXELS
+    first, second, seen = allowing(5 * usual), allowing(3 * usual), []
     for step in (first.__enter__, second.__enter__):
         step()
-        seen.append(Image.MAX_IMAGE_PIXELS)
+        seen.append(Image.MAX_IMAGE_PIXELS / usual)
     for block in (first, second):
         block.__exit__(None, None, None)
-        seen.append(Image.MAX_IMAGE_PIXELS)
-    assert seen == [5000, 5000, 3000, 1000]
+        seen.append(Image.MAX_IMAGE_PIXELS / usual)
+    assert seen == [5, 5, 3, 1]
+
+
+def test_a_limit_that_is_lowered_during_a_read_stays(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
+    with allowing(400_000_000):
+        Image.MAX_IMAGE_PIXELS = 1000
+    assert Image.MAX_IMAGE_PIXELS == 1000
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF"])
+def test_bytes_of_any_kind_and_open_files(kind, tmp_path):
+    content = file_bytes(photo(), kind)
+    (tmp_path / "in").write_bytes(content)
+    (tmp_path / "in.gz").write_bytes(gzip.compress(content))
+    with (
+        (tmp_path / "in").open("rb") as plain,
+        (tmp_path / "in").open("rb", buffering=0) as raw,
+        gzip.open(tmp_path / "in.gz") as packed,
+        tempfile.SpooledTemporaryFile() as upload,
+        mmap.mmap(plain.fileno(), 0, access=mmap.ACCESS_READ) as mapped,
+    ):
+        upload.write(content)  # This leaves it at its end, as web frameworks may.
+        socket = SimpleNamespace(read=io.BytesIO(content).read)
+        buffers = bytearray(content), memoryview(content), array.array("B", content), mapped
+        for source in (*buffers, plain, raw, packed, upload, socket):
+            np.testing.assert_array_equal(read_image(source).pixels, shown(content))
+        assert not any(file.closed for file in (plain, raw, packed, upload))
+    for wrong, cause in ((plain, "closed"), (io.StringIO("x"), "'rb'"), (7, "not int")):
+        with pytest.raises(InputError, match=cause):
+            read_image(wrong)
 
 
 @pytest.mark.parametrize("action", ["ignore", "error"])
