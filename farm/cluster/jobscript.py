@@ -1,110 +1,96 @@
-"""Job scripts for Slurm and PBS. Users' text stays text in them, set-up lines apart."""
+"""The text of a job script. Users' text stays text in it, except for set-up lines."""
 
 import os
 import re
 import shlex
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterable
 
+from farm.cluster.launcher import hide_colons, mpiexec_command
+from farm.cluster.request import Request
 from farm.errors import InputError
 
-MAX_TEXT = 236  # the longest name that PBS takes
+_DIRECTIVE = re.compile(r"^[ \t]*(#SBATCH|#PBS)\b(.*)\n?", re.MULTILINE)
+
+Option = tuple[str, ...]  # the words of one option of sbatch or qsub
 
 
-@dataclass(frozen=True)
-class Job:
-    """A farm command and what it asks of a cluster. None leaves the choice to the site."""
-
-    arguments: tuple[str, ...]
-    ranks: int
-    name: str
-    nodes: int | None = None
-    seconds: int | None = None
-    partition: str | None = None
-    account: str | None = None
-    setup: tuple[str, ...] = ()
-    launcher: tuple[str, ...] = ()
-    python: str = sys.executable
-
-    def __post_init__(self) -> None:
-        if self.nodes and self.nodes > self.ranks:
-            raise InputError(f"{self.nodes} nodes need at least as many ranks, not {self.ranks}")
-        texts = {"name": self.name, "partition": self.partition, "account": self.account}
-        for what, text in texts.items():
-            # A directive is one line, and has no way to spell a control character.
-            if text is not None and not (0 < len(text) <= MAX_TEXT and text.isprintable()):
-                raise InputError(f"the {what} must be one line of 1 to {MAX_TEXT} characters")
-
-
-def slurm_script(job: Job) -> str:
-    directives = {
-        "job-name": job.name,
-        "ntasks": job.ranks,
-        "nodes": job.nodes,
-        "time": job.seconds and _clock(job.seconds),
-        "partition": job.partition,
-        "account": job.account,
-    }
-    header = [
-        f"#SBATCH --{key}={_directive_word(str(value))}"
-        for key, value in directives.items()
-        if value is not None
-    ]
-    return _script(job, header, preamble=[], hosts="")
-
-
-def pbs_script(job: Job) -> str:
-    """For PBS Professional and OpenPBS."""
-    if not re.fullmatch(r"[^\W_]\S*", job.name):
-        raise InputError(
-            f"a PBS job's name starts with a letter or digit and has no spaces, unlike {job.name!r}"
-        )
-    directives = [
-        ("-N", job.name),
-        ("-l", f"select={_chunks(job.ranks, job.nodes or job.ranks)}"),
-        ("-l", f"place={'scatter' if job.nodes else 'free'}"),
-        ("-l", job.seconds and f"walltime={_clock(job.seconds)}"),
-        ("-q", job.partition),
-        ("-A", job.account),
-        ("-S", "/bin/bash"),
-        ("-j", "oe"),
-    ]
-    header = [f"#PBS {flag} {_directive_word(value)}" for flag, value in directives if value]
-    # Slurm passes the environment on, and starts in the folder of submission, unasked.
-    header.append("#PBS -V")
-    return _script(job, header, ['cd "$PBS_O_WORKDIR"'], hosts=' -machinefile "$PBS_NODEFILE"')
-
-
-def _script(job: Job, header: list[str], preamble: list[str], hosts: str) -> str:
-    python = f"{_shell_word(job.python)} -P"  # -P: the job's folder is not searched for modules.
-    lines = ["#!/bin/bash", *header, "", "set -e", *preamble, *job.setup]
-    if job.launcher:
-        launcher = " ".join(map(_shell_word, job.launcher))
+def job_script(
+    request: Request, prefix: str, options: list[Option], preamble: Iterable[str], hosts: str = ""
+) -> str:
+    """`prefix` marks a directive, and `hosts` is shell text that tells mpiexec of the nodes."""
+    python = (
+        f"{_shell_word(request.python)} -P"  # -P: the job's folder is not searched for modules.
+    )
+    header = [" ".join([prefix, *map(_directive_word, option)]) for option in options]
+    setup = filter(None, (_DIRECTIVE.sub("", text.replace("\r\n", "\n")) for text in request.setup))
+    lines = ["#!/bin/bash", *header, "", "set -e", *preamble, *setup]
+    if request.launcher:
+        launcher = _shell_words(request.launcher)
     else:
         lines += [
             "# The launcher that belongs to the MPI library loaded here.",
-            f"words=$({python} -m {__spec__.name} {job.ranks})",
+            f"words=$({python} -m {__spec__.name} {request.ranks})",
             'mapfile -t mpiexec <<<"$words"',
         ]
+        if request.ranks_per_node and prefix == "#SBATCH":
+            lines.append(
+                "unset SLURM_NTASKS_PER_NODE  # mpiexec starts one helper per node with srun."
+            )
         launcher = '"${mpiexec[@]}"' + hosts
-    lines.append(f"exec {launcher} {python} -m farm {' '.join(map(_shell_word, job.arguments))}")
-    return "\n".join(lines) + "\n"
+    if request.requeue:
+        launcher = f"{python} -m farm.cluster.requeue {launcher}"
+    command = hide_colons([request.python, "-P", "-m", "farm", *request.arguments])
+    return "\n".join([*lines, f"exec {launcher} {_shell_words(command)}", ""])
 
 
-def _chunks(ranks: int, count: int) -> str:
-    """PBS's request for `count` chunks that share the ranks as evenly as can be."""
-    each, larger = divmod(ranks, count)
-    sizes = {each + 1: larger, each: count - larger}
-    return "+".join(f"{n}:ncpus={size}:mpiprocs={size}" for size, n in sizes.items() if n)
+def users_options(request: Request, prefix: str) -> list[Option]:
+    """The options in --directive, and in --setup, where the scheduler would not look for them."""
+    in_setup = [found[0] for text in request.setup for found in _DIRECTIVE.finditer(text)]
+    options: list[Option] = []
+    for line in map(str.strip, (*request.directives, *in_setup)):
+        marked = _DIRECTIVE.fullmatch(line)
+        if marked and marked[1] != prefix:
+            raise InputError(f"{line!r} is for another scheduler; this job takes {prefix} lines")
+        options += _parse_directive(marked[2] if marked else line)
+    return options
 
 
-def _clock(seconds: int) -> str:
+def clock(seconds: int) -> str:
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+def _parse_directive(line: str) -> list[Option]:
+    if not line.expandtabs().isprintable():
+        raise InputError(f"a directive must be one line, unlike {line!r}")
+    reader = shlex.shlex(line, posix=True)
+    reader.whitespace_split, reader.commenters = True, ""
+    options: list[Option] = []
+    try:
+        for word in reader:
+            if word.startswith("#"):
+                break
+            if re.match(r"--?\w", word):
+                options.append((word,))
+            elif options and len(options[-1]) == 1 and "=" not in options[-1][0]:
+                options[-1] += (word,)
+            else:
+                raise ValueError(
+                    f"{word!r} is no option, such as --gres=gpu:1, nor the value of one"
+                )
+    except ValueError as error:
+        raise InputError(f"in the directive {line.strip()!r}: {error}") from error
+    return options
 
 
 def _directive_word(text: str) -> str:
     """Both schedulers join quoted runs as a shell does, but differ on a backslash inside one."""
-    return "\\\\".join(map(shlex.quote, text.split("\\")))
+    option, value = re.fullmatch(r"(--[\w-]+=)?(.*)", text).groups("")  # type: ignore[union-attr]
+    return option + "\\\\".join(map(shlex.quote, value.split("\\")))
+
+
+def _shell_words(words: Iterable[str]) -> str:
+    return " ".join(map(_shell_word, words))
 
 
 def _shell_word(text: str) -> str:
@@ -115,8 +101,6 @@ def _shell_word(text: str) -> str:
 
 
 if __name__ == "__main__":  # A job script asks this, once its set-up lines have chosen the MPI.
-    from farm.cluster.launcher import mpiexec_command
-
     try:
         print(*mpiexec_command(int(sys.argv[1])), sep="\n")
     except InputError as error:

@@ -2,7 +2,6 @@
 
 import os
 import select
-import socket
 import sys
 import time
 import zlib
@@ -54,7 +53,7 @@ def _report_once(launch: Launch, error: InputError) -> BaseException:
     if launch.rank == (0 if launch.size else 1):
         return error
     time.sleep(SPEAKING_TIME_S)
-    return SystemExit(error.exit_status)
+    return error if launch.rank == 0 else SystemExit(error.exit_status)
 
 
 def _launcher_hung_up() -> bool:
@@ -103,7 +102,7 @@ def _mismatch(launch: Launch) -> InputError:
 
 def _compare_commands(comm: Any) -> InputError | None:
     """Only rank 0's command is run, so a rank that was given another would lose its work."""
-    mine = sys.argv[1:], socket.gethostname(), os.path.realpath(os.curdir)
+    mine = sys.argv[1:], os.uname().nodename, os.path.realpath(os.curdir)
     checksums = array("I", (zlib.crc32(ascii(part).encode()) for part in mine))
     everyones = checksums * comm.size
     request = comm.Iallgather(checksums, everyones)

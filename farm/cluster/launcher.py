@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -87,10 +88,16 @@ def mpiexec_command(ranks: int) -> list[str]:
     return [find_mpiexec(), *flags, "-n", str(ranks)]
 
 
+def hide_colons(command: list[str]) -> list[str]:
+    """The same command in a form for a launcher, to which a lone colon starts another program."""
+    return ["/bin/sh", "-c", f"exec {shlex.join(command)}"] if ":" in command else command
+
+
 def relaunch(ranks: int) -> NoReturn:
-    """Replace this process with the same command on `ranks` ranks of this machine."""
+    """Replace this process with the same command on `ranks` ranks."""
     # -P keeps a folder called `farm` in the user's directory off the import path.
-    command = [*mpiexec_command(ranks), sys.executable, "-P", "-m", "farm", *sys.argv[1:]]
+    program = hide_colons([sys.executable, "-P", "-m", "farm", *sys.argv[1:]])
+    command = [*mpiexec_command(ranks), *program]
     sys.stdout.flush()
     os.execve(command[0], command, child_environment())
 

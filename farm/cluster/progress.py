@@ -1,7 +1,6 @@
 """How a run tells the job script of `farm submit --requeue` that it has saved some work."""
 
 import os
-import socket
 from functools import cache
 from pathlib import Path
 
@@ -15,4 +14,4 @@ def note_progress() -> None:
     Only the first call does anything. It also says which process to stop at the time limit.
     """
     if path := os.environ.get(PROGRESS_FILE):
-        Path(path).write_text(f"{socket.gethostname()} {os.getpid()}")
+        Path(path).write_text(f"{os.uname().nodename} {os.getpid()}")

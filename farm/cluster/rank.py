@@ -12,6 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from farm.cluster.progress import PROGRESS_FILE
+
 SRUN, FLUX, PALS = "srun", "flux run", "Cray PALS"
 HYDRA, OPEN_MPI = "MPICH's or Intel MPI's mpiexec", "Open MPI's mpiexec"
 
@@ -35,10 +37,9 @@ MPI_LIBRARY = re.compile(
     r" (/.*/libmpi(?:ch|_(?:abi|cray|gnu|intel|nvidia)\w*)?\.so[.\d]*)$", re.MULTILINE
 )
 
-# What ties a process to the job that it was started in. Users' own settings are not among these.
+# What ties a process to the job that it was started in.
 _RANK_VARIABLE = re.compile(
-    r"PMI_|PMIX_(?!MCA_)|PALS_|MPI_LOCAL|HYDI_|I_MPI_(PMI|INFO_|PIN_INFO)"
-    r"|FLUX_(TASK_|JOB_SIZE|PMI_)|FARM_PROGRESS_FILE"
+    r"PMI_|PMIX_(?!MCA_)|PALS_|MPI_LOCAL|HYDI_|I_MPI_(INFO_|PIN_INFO)|FLUX_(TASK_|JOB_SIZE|PMI_)"
     r"|OMPI_(COMM_WORLD_|UNIVERSE_|APP_|NUM_APP_|FIRST_RANKS|ARGV|COMMAND|FILE_LOCATION|WORLD_)"
     r"|OMPI_MCA_(ess|orte_|pmix|initial_wdir|num_procs|shmem_RUNTIME)|PRTE_(LAUNCHED|SHARED_FS)"
     r"|SLURM_(STEP|PROCID|LOCALID|GTIDS|TASK_PID|PTY_|SRUN_COMM_|MPI_TYPE|PMIX|CPU_BIND)"
@@ -88,11 +89,15 @@ def granted_cores() -> int:
 
 def child_environment() -> dict[str, str]:
     """The environment for a command that is no part of this job, and may start its own ranks."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if not (_RANK_VARIABLE.match(name) or _ALLOCATION_VARIABLE.match(name))
-    }
+    dropped = {PROGRESS_FILE}
+    if _marks():  # Otherwise no launcher set anything, and such variables are the user's own.
+        dropped |= set(filter(_RANK_VARIABLE.match, os.environ))
+        dropped |= set(filter(_ALLOCATION_VARIABLE.match, os.environ))
+    return {name: value for name, value in os.environ.items() if name not in dropped}
+
+
+def _marks() -> set[str]:
+    return {mark for _, mark, _, _ in _MPIEXECS + _OTHERS if mark in os.environ}
 
 
 def _described_by(launchers: tuple[tuple[str, str, str, tuple[str, ...]], ...]) -> Launch | None:
@@ -127,8 +132,7 @@ def _in_interactive_step() -> bool:
 
 def _rank_is_an_ancestor() -> bool:
     """Whether an MPI program stands between the launcher and this process, unlike a mere shell."""
-    marks = {mark for _, mark, _, _ in _MPIEXECS + _OTHERS if mark in os.environ}
-    inherited = {os.fsencode(f"{mark}={os.environ[mark]}") for mark in marks}
+    inherited = {os.fsencode(f"{mark}={os.environ[mark]}") for mark in _marks()}
     pid = os.getppid()
     with suppress(OSError):  # There is no /proc, or the ancestor is another user's.
         while inherited <= set(Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")):

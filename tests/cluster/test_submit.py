@@ -68,6 +68,14 @@ def test_pbs_directives(cli, nodes, select, place):
         ("pbs", "600", "00:10:00"),
         ("pbs", "1.5 h", "01:30:00"),
         ("slurm", "90:30", "01:30:30"),
+        ("slurm", "7-00", "168:00:00"),
+        ("slurm", "1-12:30", "36:30:00"),
+        ("slurm", "1-12:30:15", "36:30:15"),
+        ("slurm", "1:90:00", "02:30:00"),
+        ("slurm", "2d", "48:00:00"),
+        ("pbs", "1h30m", "01:30:00"),
+        ("slurm", "30m", "00:30:00"),
+        ("slurm", "infinite", "UNLIMITED"),
     ],
 )
 def test_time_limits(cli, scheduler, limit, clock):
@@ -80,9 +88,8 @@ def test_text_stays_text(cli, scheduler, tmp_path):
     account = "a b#'\"$(touch x)\\c"
     launcher = program("launcher", 'printf "%s\\0" "$GREETING" "$@"')
     flags = "--account", account, "--launcher", launcher, "--setup", "export GREETING=hello"
-    script = cli(
-        "submit", "--scheduler", scheduler, *flags, "--dry-run", "--", "run", *AWKWARD
-    ).stdout
+    words = "quantize", *AWKWARD
+    script = cli("submit", "--scheduler", scheduler, *flags, "--dry-run", "--", *words).stdout
     assert sum(shlex.split(line[1:])[-1].endswith(account) for line in directives(script)) == 1
     assert not {"#SBATCH -N 9", "#PBS -N x"} & {*directives(script)}
     environment = os.environ | {"PBS_O_WORKDIR": str(tmp_path)}
@@ -95,13 +102,13 @@ def test_text_stays_text(cli, scheduler, tmp_path):
 def test_a_pbs_script_runs_in_the_folder_of_submission(cli, tmp_path):
     save(Path("in/a.png"), photo())
     Path("nodes").write_text("localhost\n" * 2)
-    flags = "--scheduler pbs --ranks 2 --dry-run -- quantize in -o out"
+    flags = "--scheduler pbs --ranks 2 --dry-run -- quantize in -o :"
     script = cli("submit", *flags.split()).stdout
     given = {"PBS_O_WORKDIR": str(tmp_path), "PBS_NODEFILE": str(tmp_path / "nodes")}
     subprocess.run(
         ["bash", "-c", script], cwd="in", env=os.environ | given, check=True, timeout=300
     )
-    assert list(contents(Path("out"))) == ["a.png"]
+    assert list(contents(Path(":"))) == ["a.png"]
 
 
 def test_waiting_for_pbs(cli, monkeypatch, tmp_path):
@@ -118,6 +125,109 @@ def test_waiting_for_pbs(cli, monkeypatch, tmp_path):
     }
 
 
+@pytest.fixture
+def sbatch(cli, monkeypatch, tmp_path):
+    """Put a stand-in for sbatch on PATH, which gives the reply that it is called with."""
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    program("squeue", 'echo "$@" >query; echo "CLUSTER: other"; echo COMPLETED')
+    return lambda reply: program("sbatch", f'printf "%s\\n" "$@" >words; env >env; {reply}')
+
+
+@pytest.mark.parametrize(
+    ("reply", "job_id", "cluster"),
+    [
+        ("echo 123", "123", None),
+        ("echo Submitted batch job 123", "123", None),
+        ("echo sbatch: Submitted batch job 123 >&2", "123", None),
+        ("echo 4000 hours left; echo 2027-01-05; printf '\\377\\n'; echo 123", "123", None),
+        ("echo '4242;other'", "4242", "other"),
+        ("echo Submitted batch job 4242 on cluster other", "4242", "other"),
+    ],
+)
+def test_replies_of_sbatch(cli, sbatch, reply, job_id, cluster):
+    sbatch(reply)
+    done = cli("submit", "--wait", "--json", "--", "run")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["job_id"], report.get("cluster")) == (0, job_id, cluster)
+    assert report["log"] == f"slurm-{job_id}.out"
+    assert ("--clusters=other" in Path("query").read_text()) == bool(cluster)
+
+
+def test_an_unknown_reply_of_success_is_no_failure(cli, sbatch):
+    sbatch("echo Queued as ticket A7")
+    done = cli("submit", "--", "run")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "ticket A7" in done.stderr
+
+
+def test_the_wait_outlasts_a_wrapper_that_returns_at_once(cli, sbatch, monkeypatch):
+    sbatch("echo Submitted batch job 5")
+    program("squeue", "if [ -e asked ]; then echo FAILED; else touch asked; echo PENDING; fi")
+    monkeypatch.setattr("farm.cluster.slurm.POLL_S", 0)
+    assert cli("submit", "--wait", "--", "run").returncode == 1
+    program("squeue", "if [ -e asked ]; then rm asked; echo RUNNING; else echo COMPLETED; fi")
+    assert cli("submit", "--wait", "--", "run").returncode == 0
+
+
+def test_flags_and_directives_outrank_the_environment(cli, sbatch):
+    sbatch("echo 1")
+    cli("submit", "--account", "my lab", "--directive", "#SBATCH -q long # why", "--", "run")
+    assert Path("words").read_text().endswith("--account=my lab\n-q\nlong\n")
+
+
+def test_a_job_does_not_inherit_the_step_it_was_submitted_from(cli, sbatch, monkeypatch):
+    sbatch("echo 1")
+    for name in ("SLURM_PTY_PORT", "SLURM_STEP_NUM_TASKS", "PMI_SIZE", "MY_SETTING"):
+        monkeypatch.setenv(name, "8")
+    cli("submit", "--", "run")
+    inherited = {line.partition("=")[0] for line in Path("env").read_text().splitlines()}
+    assert inherited & {"SLURM_PTY_PORT", "PMI_SIZE", "MY_SETTING"} == {"MY_SETTING"}
+
+
+def test_the_log_is_named_and_replaces_a_file_only_when_forced(cli, sbatch):
+    sbatch("echo 42")
+    done = cli("submit", "--output", "%x-%4j-%%.log", "--json", "--", "run")
+    assert json.loads(done.stdout)["log"] == "farm-run-0042-%.log"
+    Path("old.log").touch()
+    assert "--force" in cli("submit", "--output", "old.log", "--", "run").stderr
+    assert cli("submit", "--output", "old.log", "--force", "--", "run").stdout == "42\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--nodes 4 --ranks-per-node 8", "--ntasks=32|--nodes=4|--ntasks-per-node=8"),
+        ("--mem 16GB", "--ntasks=17|--mem=16G"),
+        ("--mem 1.5GiB --output 'my %j.log'", "--ntasks=17|--mem=1536M|--output='my %j.log'"),
+        ("--mem 4000", "--ntasks=17|--mem=4000M"),
+        ("--mem 0", "--ntasks=17|--mem=0"),
+        ("--directive='--exclusive -C a|b'", "--ntasks=17|--exclusive|-C 'a|b'"),
+        ("--setup 'true\r\n #SBATCH --qos=x\r\ntrue'", "--ntasks=17|--qos=x"),
+        (
+            "--requeue --time 2h",
+            "--ntasks=17|--time=02:00:00|--signal=B:USR1@60|--open-mode=append|--requeue",
+        ),
+    ],
+)
+def test_more_slurm_directives(cli, flags, expected):
+    script = cli("submit", *shlex.split(flags), "--dry-run", "--", "quantize", "in").stdout
+    header = script.partition("\n\n")[0]
+    assert "|".join(directives(header)[1:]).replace("#SBATCH ", "") == expected
+    assert directives(script) == directives(header)
+    assert ("quantize --resume in" in script) == ("--requeue" in flags)
+
+
+def test_more_pbs_directives(cli):
+    flags = "--scheduler pbs --ranks 10 --ranks-per-node 4 --mem 2G --output log --name _a+b.c-1"
+    flags += " --directive '-l place=scatter:excl' --setup '#PBS -m abe' --dry-run -- run"
+    expected = (
+        "-N _a+b.c-1|-l select=1:ncpus=4:mpiprocs=4:mem=2048mb+2:ncpus=3:mpiprocs=3:mem=2048mb"
+    )
+    expected += "|-o log|-S /bin/bash|-j oe|-V|-l place=scatter:excl|-m abe"
+    script = cli("submit", *shlex.split(flags)).stdout
+    assert directives(script) == [f"#PBS {words}" for words in expected.split("|")]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -128,6 +238,28 @@ def test_waiting_for_pbs(cli, monkeypatch, tmp_path):
         (["--time", "0", "--", "run"], "--time"),
         (["--account", "a\nrm x", "--", "run"], "one line"),
         (["--scheduler", "pbs", "--name", "a b", "--", "run"], "no spaces"),
+        (["--scheduler", "pbs", "--name", "a/b", "--", "run"], "-_+."),
+        (["--scheduler", "pbs", "--name", "é", "--", "run"], "-_+."),
+        (["--scheduler", "pbs", "--name", "a" * 231, "--", "run"], "230"),
+        (["--scheduler", "pbs", "--mem", "4G", "--", "run"], "per node"),
+        (["--scheduler", "pbs", "--requeue", "--", "quantize", "a"], "needs Slurm"),
+        (["--scheduler", "pbs", "--output", "%j.log", "--", "run"], "no pattern"),
+        (["--scheduler", "pbs", "--directive", "-N x", "--", "run"], "--name"),
+        (["--mem", "lots", "--", "run"], "--mem"),
+        (["--ranks", 9, "--nodes", 2, "--ranks-per-node", 4, "--", "run"], "do not fit"),
+        (["--directive", "qos=long", "--", "run"], "is no option"),
+        (["--directive", "--comment two words", "--", "run"], "'words' is no option"),
+        (["--directive", "--qos=a\nrm x", "--", "run"], "one line"),
+        (["--directive", "-n4", "--", "run"], "--ranks"),
+        (["--time", "1h", "--setup", "#SBATCH --time=5", "--", "run"], "clashes with --time"),
+        (["--setup", "#PBS -q a", "--", "run"], "another scheduler"),
+        (["--requeue", "--", "run"], "cannot resume"),
+        (["--output", "none/log", "--", "run"], "no folder"),
+        (["--output", "%j/log", "--", "run"], "makes no folder"),
+        (["--output", "a.json", "--force", "--", "run", "--report=a.json"], "another name"),
+        (["--", "quantize", "a.png", "--colours", "4"], "--colours"),
+        (["--", "quantize", "a.png", "--colors", "999"], "--colors"),
+        (["--", "quantize"], "INPUT"),
         (["--", "run"], "sbatch is not on PATH"),
     ],
 )

@@ -1,0 +1,59 @@
+"""One time slice of a requeued job, with a stand-in for scontrol."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+RUN = """
+import signal, sys, time
+from farm.cluster.progress import note_progress
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(int(sys.argv[2])))
+if sys.argv[1] == "saves":
+    note_progress()
+print("running", flush=True)
+time.sleep(60)
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    scontrol = tmp_path / "scontrol"
+    scontrol.write_text('#!/bin/sh\necho scontrol "$@"\n')
+    scontrol.chmod(0o755)
+    given = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_ID": "7"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    yield lambda *launcher: subprocess.Popen(
+        [sys.executable, "-m", "farm.cluster.requeue", *launcher],
+        cwd=tmp_path,
+        env=os.environ | given,
+        **pipes,
+    )
+    assert list(tmp_path.iterdir()) == [scontrol]
+
+
+@pytest.mark.parametrize(
+    ("work", "ends_with", "number", "status", "requeued"),
+    [
+        ("saves", 143, signal.SIGUSR1, 1, True),
+        ("idles", 143, signal.SIGUSR1, 1, False),
+        ("saves", 0, signal.SIGUSR1, 0, False),  # It finished just in time.
+        ("saves", 143, signal.SIGTERM, 143, False),  # scancel
+    ],
+)
+def test_only_a_stopped_run_that_saved_work_is_requeued(
+    start, work, ends_with, number, status, requeued
+):
+    job = start(sys.executable, "-c", RUN, work, str(ends_with))
+    job.stdout.readline()
+    job.send_signal(number)
+    said = job.communicate(timeout=50)[0]
+    assert (job.returncode, "scontrol requeue 7" in said) == (status, requeued)
+    assert ("saved no task" in said) == (work == "idles")
+
+
+def test_a_failed_run_keeps_its_status(start):
+    job = start("sh", "-c", 'touch "$FARM_PROGRESS_FILE"; exit 2')
+    assert (job.communicate(timeout=50)[0], job.returncode) == ("", 2)
