@@ -1,69 +1,159 @@
-"""`farm submit` on a real Slurm. scripts/slurm starts one and runs these."""
+"""Launching and submitting on a real Slurm. scripts/slurm starts one and runs these."""
 
 import json
 import os
+import pty
 import re
+import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from pictures import contents, photo, save
 
+from farm.cluster.launcher import library, mpiexec_command
+from farm.cluster.rank import allowed_cores
+
 pytestmark = pytest.mark.skipif("FARM_PRIVATE_SLURM" not in os.environ, reason="run scripts/slurm")
 
 
+FARM = [sys.executable, "-m", "farm"]
+NODES = int(os.environ.get("FARM_SLURM_NODES", 1))
+SPREAD = min(NODES, 3)
+
+
+def output_of(*command, **options):
+    return subprocess.check_output(list(map(str, command)), text=True, timeout=200, **options)
+
+
+def describe(job_id):
+    return output_of("scontrol", "show", "job", job_id)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def final_state(job_id):
+    ended = re.compile("JobState=(COMPLETED|FAILED|TIMEOUT|CANCELLED)")
+    wait_until(lambda: ended.search(describe(job_id)))
+    return ended.search(describe(job_id))[1]
+
+
 def run_job(cli, *arguments):
-    """The exit status of `farm submit --wait`, its report, and the job's output."""
-    done = cli("submit", "--wait", "--json", "--time", "10min", *arguments)
-    report = json.loads(done.stdout)
-    return done.returncode, report, Path(report["log"]).read_text()
+    """The job's last state, the report of `farm submit`, and the job's output."""
+    report = json.loads(cli("submit", "--json", "--time", "10min", *arguments).stdout)
+    return final_state(report["job_id"]), report, Path(report["log"]).read_text()
 
 
-def test_the_papers_farm_on_17_ranks(cli):
-    status, _, log = run_job(cli, "--ranks", 17, "--nodes", 1, "--", "run", "--json")
-    assert status == 0, log
-    (result,) = (json.loads(line) for line in log.splitlines() if line.startswith("{"))
+def type_into(shell, line):
+    """What `line` prints when it is typed at the prompt that the srun command `shell` opens."""
+    terminal, ours = pty.openpty()
+    command = [*shell.split(), "bash", "--norc", "-i"]
+    with subprocess.Popen(command, stdin=ours, stdout=ours, stderr=ours) as session:
+        Path("typed").write_text(line)
+        os.write(terminal, b"source ./typed >said 2>&1 </dev/null; exit\n")
+        session.wait(timeout=200)
+    os.close(terminal)
+    os.close(ours)
+    return Path("said").read_text()
+
+
+def test_the_papers_farm_on_17_ranks_across_the_nodes(cli):
+    def sent_by_last_node():
+        return int(Path(f"/sys/class/net/node{SPREAD}/statistics/rx_bytes").read_text())
+
     local = json.loads(cli("run", "--backend", "local", "--json").stdout)
+    before = NODES > 1 and sent_by_last_node()
+    flags = "--ranks", 17, "--nodes", SPREAD, "--ranks-per-node", -(-17 // SPREAD), "--mem", "2G"
+    state, report, log = run_job(cli, *flags, "--output", "run-%j.log", "--", "run", "--json")
+    assert state == "COMPLETED", log
+    (result,) = (json.loads(line) for line in log.splitlines() if line.startswith("{"))
     assert (result["ranks"], result["palette"]) == (17, local["palette"])
+    assert "srun" not in log
+    assert {f"NumNodes={SPREAD}", "MinMemoryNode=2G"} <= set(describe(report["job_id"]).split())
+    assert NODES == 1 or sent_by_last_node() - before > 50_000
+
+
+def test_flags_beat_the_environment(cli, monkeypatch):
+    sites = {"ACCOUNT": "site", "PARTITION": "other", "TIMELIMIT": "5", "JOB_NAME": "site"}
+    for name, value in (sites | {"COMMENT": "site", "MEM_PER_CPU": "9", "NO_REQUEUE": "1"}).items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    flags = "--account lab --partition farm --time 1-12:30 --name mine --mem 1G --requeue"
+    flags += " --directive=--hold --setup '#SBATCH --comment=kept' -- quantize in"
+    job_id = cli("submit", *shlex.split(flags)).stdout.strip()
+    asked = "Account=lab Partition=farm TimeLimit=1-12:30:00 JobName=mine MinMemoryNode=1G"
+    asked += " Requeue=1 Reason=JobHeldUser Comment=kept"
+    assert set(asked.split()) <= set(describe(job_id).split())
+    output_of("scancel", job_id)
+
+
+@pytest.mark.parametrize("shell", ["-n 8", "-c 32", "-n 8 --mpi=pmi2"])
+def test_an_interactive_shell_is_a_workstation(cli, shell):
+    cores = "from farm.cli.pool import local_pool; print(local_pool().workers)"
+    line = f"{sys.executable} -c '{cores}'; {shlex.join(FARM)} run --ranks 3 --batches 2 --json"
+    said = type_into(f"srun -N1 {shell} --pty", line).splitlines()
+    assert int(said[0]) == min(len(allowed_cores()), int(shell.split()[1])), said
+    assert json.loads(said[-1])["ranks"] == 3
+
+
+def test_launchers_typed_into_an_interactive_shell_still_launch(cli):
+    version = shlex.join([*FARM, "--version"])
+    said = type_into("srun -N1 -n 4 --pty", f"srun --overlap -n 3 {version}")
+    assert said.count("3 separate copies") == 1, said
+    launcher = f"srun --overlap --mpi={'pmi2' if library().vendor == 'MPICH' else 'pmix'} -n 3"
+    assert type_into("srun -N1 -n 4 --pty", f"{launcher} {version}").count("transputer-farm 0") == 1
+
+
+def test_one_task_with_many_cores_and_no_terminal_is_a_workstation(cli):
+    said = output_of("srun", "-c", 32, *FARM, "run", "--ranks", 3, "--batches", 2, "--json")
+    assert json.loads(said)["ranks"] == 3
+
+
+@pytest.mark.parametrize("protocol", ["none", "pmi2", "pmix"])
+def test_srun_launches_the_ranks_or_gets_one_line_of_advice(protocol):
+    if protocol == "pmix" and not any(Path("/usr/lib").glob("*/libpmix.so")):
+        pytest.skip("needs libpmix-dev")
+    command = ["srun", "--quiet", f"--mpi={protocol}", f"-N{SPREAD}", "-n3", *FARM, "--version"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    ours = [line for line in done.stderr.splitlines() if not line.startswith("srun: ")]
+    fitting = "pmi2" if library().vendor == "MPICH" else "pmix"
+    if protocol == fitting:
+        assert (done.returncode, done.stdout.count("transputer-farm 0")) == (0, 1), done.stderr
+    else:
+        assert (done.returncode, len(ours)) == (2, 1), done.stderr
+        assert f"launch with {mpiexec_command(1)[0]} or srun --mpi={fitting}" in ours[0]
 
 
 def test_a_folder_with_awkward_text_everywhere(cli):
     folder, name = "my $(photos)\n#PBS -N 'x'", 'a "b" #c\\d \'e $(f)\\'
     for seed in range(6):
         save(Path(folder, f"{seed}.png"), photo(seed))
-    flags = (
-        "--ranks",
-        3,
-        "--name",
-        name,
-        "--partition",
-        "farm",
-        "--setup",
-        "echo $SLURM_NTASKS tasks",
-    )
-    status, report, log = run_job(cli, *flags, "--", "quantize", folder, "-o", "out")
-    assert status == 0, log
+    flags = "--ranks", 3, "--nodes", SPREAD, "--name", name, "--setup", "echo $SLURM_NTASKS tasks"
+    state, report, log = run_job(cli, *flags, "--", "quantize", folder, "-o", ":")
+    assert state == "COMPLETED", log
     assert log.startswith("3 tasks")
     cli("quantize", folder, "-o", "local")
-    assert contents(Path("out")) == contents(Path("local")) != {}
-    job = subprocess.check_output(["scontrol", "show", "job", report["job_id"]], text=True)
-    assert f"JobName={name}\n" in job
+    assert contents(Path(":")) == contents(Path("local")) != {}
+    assert f"JobName={name}\n" in describe(report["job_id"])
 
 
 def test_a_failed_job_fails_the_wait(cli):
-    status, _, log = run_job(cli, "--ranks", 2, "--", "quantize", "none.png")
-    assert status == 2
-    assert log.count("cannot read none.png") == 1
+    done = cli("submit", "--wait", "--ranks", 2, "--output", "log", "--", "quantize", "none.png")
+    assert done.returncode == 2
+    assert Path("log").read_text().count("cannot read none.png") == 1
 
 
 def test_a_job_cancelled_in_the_queue_fails_the_wait(tmp_path):
-    blocker = subprocess.check_output(["sbatch", "--parsable", "--wrap=sleep 60"], cwd=tmp_path)
-    command = [sys.executable, "-m", "farm", "submit", "--ranks", "17", "--wait", "--", "run"]
+    command = [*FARM, "submit", "--directive=--hold", "--wait", "--", "run"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as waiting:
         job_id = re.search(r"job (\d+)", waiting.stderr.readline())[1]
         subprocess.run(["scancel", job_id], check=True)
-        subprocess.run(["scancel", blocker.strip()], check=True)
         assert waiting.wait(timeout=60) == 1
 
 
