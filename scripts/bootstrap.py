@@ -15,21 +15,20 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
 MPICH_LINK = VENV / "mpich" / "libmpi.so.12"  # environment.sh puts its folder on the library path
 
-# A launcher's variables would make the probe join, or refuse to start inside, the caller's job.
-JOB_VARIABLES = ("OMPI_", "OPAL_", "ORTE_", "PRTE_", "PMI_", "PMIX_", "HYDRA_", "SLURM_")
+# Succeeds if two ranks find each other. It runs in .venv, apart from any job that we are in.
 PROBE = """
 import os, sys
 from farm.cluster.launcher import mpiexec_command
-rank = "from farm.pools import job; exit(job.run_job(lambda: job.mpi_pool().workers - 1))"
+from farm.cluster.rank import child_environment
+rank = "from mpi4py import MPI; raise SystemExit(MPI.COMM_WORLD.size != 2)"
 command = [*mpiexec_command(2), sys.executable, "-c", rank]
-os.execv(command[0], command)
+os.execve(command[0], command, child_environment())
 """
 
 
 def mpi_works() -> bool:
-    clean = {key: text for key, text in os.environ.items() if not key.startswith(JOB_VARIABLES)}
     try:
-        probe = subprocess.run([PYTHON, "-c", PROBE], env=clean, capture_output=True, timeout=120)
+        probe = subprocess.run([PYTHON, "-c", PROBE], capture_output=True, timeout=120)
     except subprocess.TimeoutExpired:
         return False
     return probe.returncode == 0
@@ -50,7 +49,7 @@ def install(extras: str) -> None:
 
 
 def prepare(extra: str) -> None:
-    stamp = VENV / f"ready-{extra}"
+    stamp = VENV / f"ready-{extra or 'plain'}"
     wanted = os.fsencode(ROOT) + b"\n" + (ROOT / "pyproject.toml").read_bytes()
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
