@@ -55,7 +55,9 @@ class Quantized:
         if kind != "png":
             raise InputError(f"format must be png or gif, not {format!r}")
         mapper = pool.map if pool else map
-        return indexed.encode_png(self.indices, self.palette, self.metadata, level, mapper)
+        return indexed.encode_png(
+            self.indices, self.palette, self.metadata, level, mapper, self.keep_order
+        )
 
     def save(self, path: str | os.PathLike[str] | BinaryIO, format: str | None = None) -> None:
         """Write to a path, atomically, or to a binary file object, which is left open.

@@ -1,6 +1,6 @@
 """Palette images out: PNG, GIF and Pillow.
 
-Everywhere `indices` is H x W uint8 and `palette` is K x 3 or K x 4 uint8, kept in its order.
+Everywhere `indices` is H x W uint8 and `palette` is K x 3 or K x 4 uint8.
 """
 
 import struct
@@ -13,7 +13,15 @@ import numpy as np
 from farm.media import gif
 from farm.media.chunks import indexed_head, png_chunk
 from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
-from farm.media.scanlines import DEFAULT_LEVEL, Mapper, bit_depth, deflated_scanlines
+from farm.media.scanlines import (
+    DEFAULT_LEVEL,
+    ZLIB_HEADER,
+    Mapper,
+    bit_depth,
+    deflated_scanlines,
+    is_small,
+    smallest_scanlines,
+)
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -25,12 +33,34 @@ def encode_png(
     metadata: Metadata | None = None,
     level: int = DEFAULT_LEVEL,
     mapper: Mapper = map,
+    keep_order: bool = True,
 ) -> bytes:
-    """An indexed PNG at the smallest bit depth. `mapper` deflates the pieces of a large one."""
+    """An indexed PNG at the smallest bit depth. `mapper` deflates the pieces of a large one.
+
+    Without `keep_order`, a small image gets the order of entries that makes the smallest file.
+    """
     depth = bit_depth(palette)
+    if is_small(indices, level):
+        orders = [np.arange(len(palette)), *([] if keep_order else _other_orders(indices, palette))]
+        labelled = [np.argsort(order).astype(np.uint8).take(indices) for order in orders]
+        choice, data = smallest_scanlines(labelled, depth)
+        palette = palette[orders[choice]]
+    else:
+        data = deflated_scanlines(indices, palette, depth, level, mapper)
     head = indexed_head(indices.shape, depth, palette, _metadata_chunks(metadata or Metadata()))
-    data = png_chunk(b"IDAT", deflated_scanlines(indices, palette, depth, level, mapper))
-    return b"".join([head, data, png_chunk(b"IEND", b"")])
+    return b"".join([head, png_chunk(b"IDAT", ZLIB_HEADER + data[2:]), png_chunk(b"IEND", b"")])
+
+
+def _other_orders(indices: np.ndarray, palette: np.ndarray) -> list[np.ndarray]:
+    """Entries by first use, so that a filter makes each new colour a 1, and by how often used.
+
+    Those with transparency stay first, which keeps the list of alphas short.
+    """
+    opaque = (palette[:, 3:] == 255).all(axis=1)
+    first_use = np.full(len(palette), indices.size)
+    np.minimum.at(first_use, indices.ravel(), np.arange(indices.size))
+    uses = np.bincount(indices.ravel(), minlength=len(palette))
+    return [np.lexsort((first_use, opaque)), np.lexsort((-uses, opaque))]
 
 
 def _metadata_chunks(metadata: Metadata) -> Iterator[tuple[bytes, bytes]]:

@@ -12,8 +12,12 @@ from zlib_ng import zlib_ng
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`, or a pool's
 
 DEFAULT_LEVEL = 6
+# Its level bits are only a remark, and common encoders write others. So it marks a file as ours.
+ZLIB_HEADER = b"\x78\x5e"
 _NONE, _SUB, _UP, _AVERAGE = range(4)
-_THOROUGH_LEVEL = 9
+_THOROUGH_LEVEL, _BEST_LEVEL = 9, 12
+_SMALL_PIXELS = 128 * 128
+_CLOSE = 1.03  # A trial this near to the best may overtake it at the best level.
 _FLAT_RATIO = 10
 _SAMPLE_BYTES = 1 << 16
 # libdeflate makes the smallest files, but only in one piece. From this size, zlib-ng's pieces can
@@ -23,7 +27,7 @@ _PIECE_BYTES = 1 << 20
 
 
 def bit_depth(palette: np.ndarray) -> int:
-    """The fewest bits a pixel that a PNG with this palette can have."""
+    """The fewest bits per pixel that a PNG with this palette can have."""
     return next(bits for bits in (1, 2, 4, 8) if len(palette) <= 1 << bits)
 
 
@@ -41,6 +45,29 @@ def deflated_scanlines(
         # A deeper search gains nothing on a photo, but up to a tenth on flat graphics.
         return min(data, deflate.zlib_compress(lines, _THOROUGH_LEVEL), key=len)
     return data
+
+
+def is_small(indices: np.ndarray, level: int) -> bool:
+    """Is the image so small that `smallest_scanlines` takes about a millisecond?"""
+    return indices.size <= _SMALL_PIXELS and level >= DEFAULT_LEVEL
+
+
+def smallest_scanlines(choices: list[np.ndarray], depth: int) -> tuple[int, bytes | bytearray]:
+    """Which of several images deflates best under any filter, and the body of its IDAT chunk."""
+    trials = []
+    for number, indices in enumerate(choices):
+        plain = _packed(indices, depth)
+        for kind in _NONE, _SUB, _UP:
+            lines = plain.copy()
+            _apply_filter(lines, kind)
+            trials.append((len(deflate.zlib_compress(lines, DEFAULT_LEVEL)), number, lines))
+    trials.sort(key=lambda trial: trial[0])
+    finalists = (
+        (number, deflate.zlib_compress(lines, _BEST_LEVEL))
+        for size, number, lines in trials[:2]
+        if size <= _CLOSE * trials[0][0]
+    )
+    return min(finalists, key=lambda finalist: len(finalist[1]))
 
 
 def _packed(indices: np.ndarray, depth: int) -> np.ndarray:
@@ -95,8 +122,8 @@ def _mean(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def _deflate_in_pieces(data: np.ndarray, level: int, mapper: Mapper) -> bytes:
     pieces = (data[at : at + _PIECE_BYTES] for at in range(0, len(data), _PIECE_BYTES))
     blocks = mapper(partial(_deflate_piece, level=level), pieces)
-    header, empty_last_block = b"\x78\x9c", b"\x03\x00"
-    return b"".join([header, *blocks, empty_last_block, struct.pack(">I", deflate.adler32(data))])
+    empty_last_block, checksum = b"\x03\x00", struct.pack(">I", deflate.adler32(data))
+    return b"".join([ZLIB_HEADER, *blocks, empty_last_block, checksum])
 
 
 def _deflate_piece(piece: np.ndarray, level: int) -> bytes:
