@@ -12,7 +12,7 @@ import numpy as np
 
 from farm.media import gif
 from farm.media.chunks import indexed_head, png_chunk
-from farm.media.profile import INCHES_A_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
+from farm.media.profile import INCHES_PER_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
 from farm.media.scanlines import (
     DEFAULT_LEVEL,
     ZLIB_HEADER,
@@ -69,6 +69,10 @@ def _metadata_chunks(metadata: Metadata) -> Iterator[tuple[bytes, bytes]]:
 
     if metadata.cicp:
         yield b"cICP", metadata.cicp
+        if metadata.mdcv:
+            yield b"mDCV", metadata.mdcv
+        if metadata.clli:
+            yield b"cLLI", metadata.clli
     if metadata.icc:
         yield b"iCCP", b"ICC\0\0" + deflate.zlib_compress(metadata.icc)
     elif metadata.srgb_intent is not None:
@@ -78,7 +82,7 @@ def _metadata_chunks(metadata: Metadata) -> Iterator[tuple[bytes, bytes]]:
     if metadata.chromaticity:
         yield b"cHRM", scaled(PNG_FIXED_POINT, *metadata.chromaticity)
     if metadata.dpi:
-        yield b"pHYs", scaled(INCHES_A_METRE, *metadata.dpi) + b"\1"
+        yield b"pHYs", scaled(INCHES_PER_METRE, *metadata.dpi) + b"\1"
 
 
 def to_pil(

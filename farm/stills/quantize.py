@@ -16,6 +16,7 @@ from farm.color.space import with_alpha
 from farm.color.tiles import alpha_range
 from farm.errors import InputError
 from farm.media.image import Picture, check_size, read_image
+from farm.media.palettes import read_palette
 from farm.media.profile import Metadata
 from farm.pools import LocalPool, Pool
 
@@ -33,13 +34,15 @@ def quantize(
     pool: Pool | None = None,
     quality: int | None = None,
     pattern: str = "diffuse",
+    max_pixels: int | None = None,
     shared: bool = False,
 ) -> Quantized:
     """Reduce an image to at most `colors` colours. One that has no more comes back exact.
 
     `image` is a path, a file object, a file's bytes, a Pillow image, or a uint8 array: H x W grey,
-    or H x W x 1, 2, 3 or 4 for grey, grey and alpha, RGB and RGBA.
-    `quality`, from 1 to 100, asks for the fewest colours that reach it.
+    or H x W x 1, 2, 3 or 4 for grey, grey and alpha, RGB and RGBA. One of more than `max_pixels` is
+    refused before it is decoded. `quality`, from 1 to 100, asks for the fewest colours that reach
+    it.
 
     `metric` is "perceptual" or "rgb", and `dither` runs from 0 to 1; None means the method's own,
     which for the papers' methods is "rgb" without dither. `pattern` is "diffuse" or "ordered".
@@ -62,7 +65,7 @@ def quantize(
         pattern=pattern,
     )
     fixed = None if palette is None else _as_palette(palette)
-    picture = _as_picture(image, srgb=fixed is not None)
+    picture = _as_picture(image, fixed is not None, max_pixels)
     pixels, pool = picture.pixels, pool or LocalPool()
     if fixed is not None:
         result = map_image(pixels, _fit_transparency(fixed, pixels), metric, dither, pool, pattern)
@@ -80,7 +83,7 @@ def quantize(
     return replace(result, metadata=picture.metadata, keep_order=fixed is not None)
 
 
-def as_pixels(array: np.ndarray) -> np.ndarray:
+def as_pixels(array: np.ndarray, max_pixels: int | None = None) -> np.ndarray:
     """A user's array as H x W x 3|4, or a refusal. RGB and RGBA are not copied."""
     if array.dtype != np.uint8:
         raise InputError(f"an image array must be uint8, from 0 to 255, not {array.dtype}")
@@ -91,32 +94,22 @@ def as_pixels(array: np.ndarray) -> np.ndarray:
         )
     if not pixels.size:
         raise InputError(f"the image array is empty: its shape is {array.shape}")
-    check_size(pixels.shape[1], pixels.shape[0])
+    check_size(pixels.shape[1], pixels.shape[0], max_pixels)
     if pixels.shape[2] == 1:
         return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
     return pixels.take([0, 0, 0, 1], axis=2) if pixels.shape[2] == 2 else pixels
 
 
-def _as_picture(image: Any, srgb: bool) -> Picture:
+def _as_picture(image: Any, srgb: bool, max_pixels: int | None) -> Picture:
     if isinstance(image, Picture):
         return image
     if isinstance(image, np.ndarray):
-        return Picture(as_pixels(image), Metadata())
-    if not isinstance(image, str | bytes | os.PathLike):
-        from PIL import Image
-
-        if not isinstance(image, Image.Image):
-            kind = type(image).__name__
-            raise InputError(
-                f"the image must be a uint8 array, a Pillow image or a path, not {kind}"
-            )
-    return read_image(image, srgb=srgb)
+        return Picture(as_pixels(image, max_pixels), Metadata())
+    return read_image(image, srgb=srgb, max_pixels=max_pixels)
 
 
 def _as_palette(palette: Any) -> np.ndarray:
     if isinstance(palette, str | os.PathLike):
-        from farm.media.palettes import read_palette
-
         return read_palette(Path(palette))
     wanted = f"a palette must be 1 to {MAX_COLORS} rows of 3 or 4 whole numbers from 0 to 255"
     try:

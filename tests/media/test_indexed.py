@@ -12,7 +12,8 @@ from farm import InputError
 from farm.media import scanlines
 from farm.media.image import read_image
 from farm.media.indexed import encode_gif, encode_png, to_pil
-from farm.media.profile import SRGB_PRIMARIES, Metadata
+from farm.media.profile import Metadata
+from farm.media.spaces import SRGB_PRIMARIES
 from farm.media.stamp import Stamp, read_stamp, stamped
 from farm.pools import LocalPool
 
@@ -45,10 +46,22 @@ def test_round_trip(colors, depth, channels, height, width, seed):
 
 @pytest.mark.parametrize("kind", range(4))
 def test_each_filter_across_strips(kind, monkeypatch):
+    monkeypatch.setattr(scanlines, "_SMALL_PIXELS", 0)
     monkeypatch.setattr(scanlines, "_best_filter", lambda lines: kind)
     monkeypatch.setattr(scanlines, "_PIECE_BYTES", 300)
     grey = photo()[..., 0]
     np.testing.assert_array_equal(shown(encode_png(grey, RAMP), "L"), grey)
+
+
+def test_a_small_png_reorders_its_palette_only_where_it_may():
+    _, palette = random_image(256, 4)
+    palette[::2, 3] = 255
+    indices = np.random.default_rng(0).permutation(256).astype(np.uint8).reshape(16, 16)
+    kept, free = (encode_png(indices, palette, keep_order=keep) for keep in (True, False))
+    assert chunks_of(kept)[b"PLTE"] == palette[:, :3].tobytes()
+    assert len(free) < len(kept) - 200
+    assert chunks_of(free)[b"IDAT"].startswith(scanlines.ZLIB_HEADER)
+    np.testing.assert_array_equal(shown(free, "RGBA"), palette[indices])
 
 
 def test_a_grey_photo_is_filtered():
@@ -57,6 +70,7 @@ def test_a_grey_photo_is_filtered():
 
 
 def test_pieces_give_the_same_file_on_any_pool(monkeypatch):
+    monkeypatch.setattr(scanlines, "_SMALL_PIXELS", 0)
     monkeypatch.setattr(scanlines, "_SPLIT_FROM_BYTES", 0)
     monkeypatch.setattr(scanlines, "_PIECE_BYTES", 1000)
     indices, palette = random_image(200, shape=(90, 70))
@@ -69,6 +83,7 @@ def test_pieces_give_the_same_file_on_any_pool(monkeypatch):
     "metadata",
     [
         Metadata(icc=linear_profile(b"RGB "), cicp=b"\x0c\x0d\0\1"),
+        Metadata(cicp=b"\x09\x10\0\1", mdcv=bytes(range(24)), clli=bytes(range(8))),
         Metadata(gamma=0.7, chromaticity=SRGB_PRIMARIES),
         Metadata(srgb_intent=0, dpi=(254, 127)),
     ],

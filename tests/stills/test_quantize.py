@@ -306,3 +306,13 @@ def test_the_ordered_pattern_depends_on_a_pixel_and_its_place_alone():
     before, after = (farm.quantize(x, palette=palette, pattern="ordered") for x in (image, changed))
     assert (before.indices == after.indices)[(image == changed).all(axis=2)].all()
     assert (before.indices != farm.quantize(image, palette=palette, dither=0).indices).mean() > 0.1
+
+
+@pytest.mark.parametrize("wrap", [bytes, bytearray, memoryview, io.BytesIO, None])
+def test_an_upload_is_read_up_to_max_pixels(wrap):
+    image = gradient(4, 30)
+    content = farm.quantize(image).to_bytes()
+    source = wrap(content) if wrap else image
+    assert (shown(farm.quantize(source, max_pixels=120)) == image).all()
+    with pytest.raises(farm.InputError, match="119"):
+        farm.quantize(source, max_pixels=119)
