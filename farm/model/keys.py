@@ -54,6 +54,10 @@ def optional(parse: Parser) -> Parser:
     return lambda value: None if value is None else parse(value)
 
 
+def yes_or_no(value: Any) -> bool:
+    return spelled(value, ("true", "false", "yes", "no"), "choice") in ("true", "yes")
+
+
 def text(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError(f"expected text in quotes, not {value!r}")

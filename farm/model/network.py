@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from farm.errors import InputError
-from farm.kernels.routes import shortest_routes
 from farm.model.shapes import MASTER, SHAPES, Layout, Link
 
 __all__ = ["MASTER", "SHAPES", "Link", "Network", "build_network", "grid_columns"]
@@ -30,6 +29,8 @@ class _Names(Sequence[str]):
     def __getitem__(self, index: Any) -> Any:
         node = range(len(self))[index]
         if isinstance(node, range):
+            if node == range(self.numbered + 1):
+                return _Names(self.numbered, ())
             return tuple(map(self.__getitem__, node))
         return (
             self.others[node - self.numbered - 1] if node > self.numbered else str(node or MASTER)
@@ -48,11 +49,25 @@ class Network:
     workers: int
     edges: np.ndarray
     """Every link, in use or not, as a row of two nodes with the lower first."""
-    parent: np.ndarray
-    depth: np.ndarray
     local: np.ndarray
     """Whether the link to the parent lies inside a computer that holds several processors."""
     listed: dict[Edge, Link]
+
+    @property
+    def parent(self) -> np.ndarray:
+        return self._routes[0]
+
+    @property
+    def depth(self) -> np.ndarray:
+        """Each node's hops from the master."""
+        return self._routes[1]
+
+    @cached_property
+    def _routes(self) -> tuple[np.ndarray, np.ndarray]:
+        from farm.kernels.routes import shortest_routes  # Reading a topology needs no numba.
+
+        degrees = np.bincount(self.edges.ravel(), minlength=len(self.names))
+        return shortest_routes(self.edges, degrees)
 
     def link_name(self, node: int) -> str:
         return f"{self.names[self.parent[node]]}-{self.names[node]}"
@@ -82,10 +97,9 @@ def build_network(layout: Layout) -> Network:
             f"{layout.workers} workers, but a processor has {layout.max_links}; choose another "
             "shape or raise max_links (--max-links)"
         )
-    parent, depth = shortest_routes(edges, degrees)
-    if depth.min() < 0:
-        raise InputError(f"no links lead from the master to {names[int(depth.argmin())]!r}")
-    network = Network(names, computers, edges, parent, depth, np.zeros(len(names), bool), listed)
+    network = Network(names, computers, edges, np.zeros(len(names), bool), listed)
+    if listed and network.depth.min() < 0:
+        raise InputError(f"no links lead from the master to {names[int(network.depth.argmin())]!r}")
     if layout.workers_per_node == 1 and not with_master:
         return network
     return _with_cores(network, layout, with_master)
@@ -154,13 +168,12 @@ def _with_cores(computers: Network, layout: Layout, with_master: int) -> Network
     def moved(nodes: Any) -> Any:
         return nodes + (nodes > 0) * count
 
+    local_links = np.sort(np.column_stack([workers, moved(home)]))
     names = [f"node {name}" if name.isdecimal() else name for name in computers.names[1:]]
     return Network(
         _Names(count, names),
         count,
-        np.concatenate([moved(computers.edges), np.sort(np.column_stack([workers, moved(home)]))]),
-        np.insert(moved(computers.parent), 1, moved(home)),
-        np.insert(computers.depth, 1, computers.depth[home] + 1),
+        np.concatenate([moved(computers.edges), local_links], dtype=np.int32),
         np.insert(computers.local, 1, np.ones(count, bool)),
         {(moved(low), moved(high)): link for (low, high), link in computers.listed.items()},
     )

@@ -1,44 +1,22 @@
-"""A topology and a phase as the arrays that the event loop reads."""
+"""A topology's links and routes as the arrays that the event loop reads."""
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from farm.kernels.events import GROUP, NODE
+from farm.kernels.transport import NODE
 from farm.model.network import Network
 from farm.model.topology import Topology
-from farm.model.workload import Broadcast, Farm
 
 
-def phase_groups(phase: Farm | Broadcast, topology: Topology) -> np.ndarray:
-    """The phase's runs of equal tasks, in seconds and in messages with their headers."""
-    if isinstance(phase, Farm):
-        columns = phase.tasks.columns.values()
-        rows = np.column_stack([np.broadcast_to(column, len(phase.tasks)) for column in columns])
-    else:
-        rows = np.array([[topology.workers, 0, 0, phase.size, 0, phase.records, 0]], float)
-    count, operations, seconds, send, receive, sends, replies = rows.T
-    if topology.messages == "batch":
-        sends, replies = np.minimum(sends, 1), np.minimum(replies, 1)
-    groups = np.empty(len(rows), GROUP)
-    groups["count"], groups["sends"], groups["replies"] = count, sends, replies
-    groups["work"] = topology.work_seconds(operations, seconds)
-    groups["send_size"] = send / sends + topology.header
-    groups["reply_size"] = receive / np.maximum(replies, 1) + topology.header
-    return groups
-
-
-def wire(topology: Topology) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes with their speeds and links, and their children in depth-first order."""
-    network = topology.network
-    routes, children = _routes(network)
+def link_nodes(topology: Topology) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes with the links to their parents, and their children in depth-first order."""
+    routes, children = _routes(topology.network)
     nodes = routes.copy()
-    speeds = np.array(topology.speeds)
-    nodes["speed"][1:] = speeds[np.arange(len(nodes) - 1) % len(speeds)]
     bandwidth, nodes["latency"], duplex = link_figures(topology)
-    nodes["byte_time"] = 1 / bandwidth
-    nodes["duplex_byte_time"] = 1 / duplex
+    nodes["byte_time"], nodes["duplex_byte_time"] = 1 / bandwidth, 1 / duplex
     return nodes, children
 
 
@@ -69,7 +47,7 @@ def along_routes(network: Network, costs: np.ndarray) -> np.ndarray:
     return totals
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def _routes(network: Network) -> tuple[np.ndarray, np.ndarray]:
     nodes = np.zeros(len(network.names), NODE)
     nodes["parent"] = network.parent
@@ -83,3 +61,29 @@ def _routes(network: Network) -> tuple[np.ndarray, np.ndarray]:
         stack.extend(reversed(listed[starts[node] : starts[node + 1]]))
     nodes["place"][walk] = np.arange(len(nodes))
     return nodes, children
+
+
+def wire(topology: Topology) -> tuple[np.ndarray, np.ndarray]:
+    """For studies/emulation.py alone: the nodes with their speeds."""
+    from numpy.lib.recfunctions import append_fields
+
+    nodes, children = link_nodes(topology)
+    speeds = np.roll(np.resize(topology.speeds, len(nodes)), 1)
+    return append_fields(nodes, "speed", speeds, usemask=False), children
+
+
+def phase_groups(phase: Any, topology: Topology) -> np.ndarray:
+    """For studies/emulation.py alone: the phase's runs of equal tasks."""
+    from farm.model.steps import steps_of
+    from farm.model.workload import Workload
+
+    step: Any = steps_of(Workload("phase", (phase,)), topology)[-1]
+    runs, header = step.groups, topology.header
+    sizes = runs["send"] / runs["sends"], runs["receive"] / np.maximum(runs["replies"], 1)
+    columns = [step.counts.astype(int), runs["work"], runs["sends"], runs["replies"]]
+    columns += [size + header for size in sizes]
+    names = ("count", "work", "sends", "replies", "send_size", "reply_size")
+    return np.array(
+        [*zip(*columns, strict=True)],
+        [(name, float if "size" in name or name == "work" else int) for name in names],
+    )

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from farm.errors import InputError
-from farm.files import write_file
+from farm.files import AnyPath, write_file
 from farm.model import keys, units
 from farm.model.tasks import MAX_TASKS, RECORDS, TASK_KEYS, Tasks, TaskTable
 from farm.model.topology import KEYS
@@ -109,13 +109,13 @@ class Workload:
             if isinstance(part, Farm | Serial)
         )
 
-    def save(self, path: Path | str) -> None:
+    def save(self, path: AnyPath) -> None:
         """Write a workload file, with one line for each phase."""
         document = {"version": VERSION} | _as_data(self)
         del document["phases"]
         lines = (json.dumps({"kind": kind_of(phase)} | _as_data(phase)) for phase in self.phases)
         phases = ",\n ".join(lines)
-        write_file(Path(path), f'{json.dumps(document)[:-1]}, "phases": [\n {phases}\n]}}\n')
+        write_file(path, f'{json.dumps(document)[:-1]}, "phases": [\n {phases}\n]}}\n')
 
     def __repr__(self) -> str:
         tasks = sum(phase.count for phase in self.phases if isinstance(phase, Farm))

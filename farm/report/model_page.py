@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from farm.errors import InputError
+from farm.files import AnyPath
 from farm.model.simulator import Simulation, check_size, check_timeline, simulate
 from farm.model.topology import KEYS, show_value
 from farm.model.units import show_seconds
 from farm.report import terminal
-from farm.report.machine_plots import network_plot, timeline_plot
+from farm.report.network_plot import network_plot
 from farm.report.page import Facts, Pictures, Plot, Section, Swatches, Table, write_page
 from farm.report.plots import Line, draw_lines, heat_map, line_plot, new_figure
 from farm.report.terminal import Point
+from farm.report.timeline_plot import timeline_plot
 
 MOST_LINES = 10
 # What a page may spend on the points of a scaling curve that nobody asked for.
@@ -24,7 +25,7 @@ _EXTRA_HOPS = 30_000_000
 
 
 def write_run_page(
-    path: Path,
+    path: AnyPath,
     simulation: Simulation,
     images: Mapping[str, Image.Image | np.ndarray],
     palette: np.ndarray,
@@ -38,7 +39,7 @@ def write_run_page(
 
 
 def write_sweep_page(
-    path: Path, points: Sequence[Point], swept: Sequence[str], shown: Point
+    path: AnyPath, points: Sequence[Point], swept: Sequence[str], shown: Point
 ) -> None:
     """Plots over the `swept` parameters, and the details of the point `shown`."""
     simulation, where = shown.simulation, terminal.label(shown.parameters, swept)
@@ -86,8 +87,10 @@ def _details(simulation: Simulation) -> Iterator[Section]:
         yield Facts("Timeline", {}, f"Not drawn: {error}.")
     else:
         note = "White is idle. A worker's tasks alternate in shade."
-        yield Plot("Timeline", timeline_plot(simulation), note)
-    yield Plot("Link load", network_plot(simulation), f"{terminal.describe(topology)}.")
+        yield Plot("Timeline", timeline_plot(simulation.timeline()), note)
+    yield Plot(
+        "Link load", network_plot(topology, simulation.link_load), f"{terminal.describe(topology)}."
+    )
     yield Table("Phases", terminal.phase_rows(simulation))
     causes = [
         {"cause": cause, "time": show_seconds(time), "share": f"{time / simulation.farm_s:.1%}"}

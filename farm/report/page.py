@@ -13,7 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from farm.files import write_file
+from farm.files import AnyPath, write_file
+from farm.report.console import printable
 from farm.report.tables import Rows, cells
 
 # Larger images are shown reduced, so that a page stays small enough to send.
@@ -62,13 +63,22 @@ class Swatches:
 Section = Facts | Table | Plot | Pictures | Swatches
 
 
-def write_page(path: Path, title: str, sections: Iterable[Section], lead: str = "") -> None:
-    """Write the sections under a title and a leading sentence. All text stays text."""
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+def write_page(path: AnyPath, title: str, sections: Iterable[Section], lead: str = "") -> None:
+    write_file(path, render_page(title, sections, lead))
+
+
+def render_page(title: str, sections: Iterable[Section], lead: str = "", whole: bool = True) -> str:
+    """The sections under a title and a leading sentence. All text stays text.
+
+    Unless it is `whole`, the page has no head and no style, so that a notebook can show it.
+    """
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=printable
+    )
     environment.filters |= {"cells": cells, "svg": _svg, "png": _png, "hex": _hex}
-    source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
-    kinds = [(type(section).__name__, section) for section in sections]
-    write_file(path, environment.from_string(source).render(title=title, lead=lead, sections=kinds))
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    kinds = ((type(section).__name__, section) for section in sections)
+    return template.render(title=title, lead=lead, sections=kinds, whole=whole)
 
 
 def _svg(figure: Figure) -> str:

@@ -7,11 +7,22 @@ from typing import Any
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from farm.report.tables import printable, show
+from farm.model.units import DAY, HOUR, MINUTE, show_seconds
+from farm.report.console import printable
+from farm.report.tables import show
 
 WIDTH = 10.2  # Inches, which fill the page's column.
+_LONG_UNITS = ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"))
+_ROUND_TIMES = (
+    *(float(f"{digit}e{power}") for power in range(-9, 1) for digit in (1, 2, 5)),
+    *(10, 30),
+    *(count * MINUTE for count in (1, 2, 5, 10, 30)),
+    *(count * HOUR for count in (1, 2, 5, 12)),
+    *(digit * 10**power * DAY for power in range(5) for digit in (1, 2, 5)),
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,30 @@ def draw_lines(
     if handles:
         beside = (1.01, 0) if len(handles) > 4 else None
         axes.legend(handles, labels, fontsize=8.5, frameon=False, loc=beside)
+
+
+def time_axis(axis: Axis) -> None:
+    """Label an axis of seconds at round numbers of the unit that suits its length."""
+    low, high = axis.get_view_interval()
+    if axis.get_scale() == "log":
+        ticks = [time for time in _ROUND_TIMES if low <= time <= high]
+        axis.set_minor_locator(ticker.NullLocator())
+        if len(ticks) > 2:
+            axis.set_ticks(ticks[:: -(-len(ticks) // 8)])
+        else:
+            axis.set_major_locator(ticker.MaxNLocator(5))
+    else:
+        unit = next((unit for unit, _ in _LONG_UNITS if high >= 5 * unit), 1)
+        counts = ticker.MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low / unit, high / unit)
+        axis.set_ticks([count * unit for count in counts if low <= count * unit <= high])
+    axis.set_major_formatter(lambda value, _: _time_label(value))
+
+
+def _time_label(seconds: float) -> str:
+    for unit, name in _LONG_UNITS:
+        if seconds >= unit and seconds % unit == 0:
+            return f"{seconds / unit:,g} {name}"
+    return show_seconds(seconds)
 
 
 def heat_map(

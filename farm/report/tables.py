@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from farm.files import write_file
+from farm.files import AnyPath, write_file
+from farm.report.console import printable
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -21,11 +22,6 @@ def show(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
     return "-" if value is None else printable(str(value))
-
-
-def printable(text: str) -> str:
-    """Names come from users' files, and must not move the cursor or break a line."""
-    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def cells(rows: Rows) -> tuple[list[list[str]], list[bool]]:
@@ -48,15 +44,15 @@ def print_table(rows: Rows, title: str = "") -> None:
         print("  ".join(padded).rstrip())
 
 
-def write_csv(path: Path, rows: Rows) -> None:
+def write_csv(path: AnyPath, rows: Rows) -> None:
     """Write rows at full precision, to standard output if `path` is `-`."""
     text = io.StringIO()
     lines: list[list[Any]] = [[*rows[0]], *([row.get(key) for key in rows[0]] for row in rows)]
     csv.writer(text).writerows([map(_csv_cell, line) for line in lines])
-    if path == STANDARD_OUTPUT:
+    if Path(path) == STANDARD_OUTPUT:
         print(text.getvalue().replace("\r\n", "\n"), end="")
     else:
-        write_file(path, text.getvalue())
+        write_file(path, text.getvalue().encode(errors="backslashreplace"))
 
 
 def _csv_cell(value: Any) -> Any:

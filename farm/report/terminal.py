@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from farm.model.topology import Topology, show_value
 from farm.model.units import show_seconds
-from farm.report.tables import Rows, print_table, printable
+from farm.report.console import printable
+from farm.report.tables import Rows, print_table
 
 if TYPE_CHECKING:
     from farm.model.simulator import Simulation

@@ -1,39 +1,40 @@
-"""A simulation's timeline in Chrome's trace format, which Perfetto opens."""
+"""Timelines in Chrome's trace format, which Perfetto opens."""
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from farm.files import atomic_write
-from farm.model.simulator import COMPUTE, RECEIVE, SEND, Simulation
+from farm.files import AnyPath, atomic_write
+from farm.model.simulation import Simulation
+from farm.model.timeline import COMPUTE, LOST, RECEIVE, SEND, Timeline
 
 _MICROSECONDS = 1e6
-_CHUNK = 100_000
-_EVENT = ',\n{"name":%s,"ph":"X","pid":1,"tid":%d,"ts":%.3f,"dur":%.3f,"args":{"task":%d}}'
+_EVENT = ',\n{"name":%%s,"ph":"X","pid":%d,"tid":%%d,"ts":%%.3f,"dur":%%.3f,"args":{"task":%%d}}'
+_TRACK = ',\n{"name":"thread_name","ph":"M","pid":%d,"tid":%d,"args":{"name":%s}}'
+_NAMES = {SEND: '"send"', RECEIVE: '"receive"', LOST: '"lost to a failure"'}
 
 
-def write_trace(path: Path, simulation: Simulation) -> None:
-    """One track for the phases, and one for each processor."""
-    timeline = simulation.timeline()
+def write_trace(path: AnyPath, *timelines: Timeline | Simulation) -> None:
+    """Each timeline has one track for each processor, and one for its phases."""
     with atomic_write(path) as stream:
         stream.write(b'{"displayTimeUnit":"ms","traceEvents":[\n')
-        stream.write(",\n".join(map(json.dumps, _tracks_and_phases(simulation))).encode())
-        for phase, spans in zip(simulation.phases, timeline, strict=True):
-            names = {COMPUTE: json.dumps(phase.name), SEND: '"send"', RECEIVE: '"receive"'}
-            for first in range(0, len(spans), _CHUNK):
-                stream.write(_events(spans[first : first + _CHUNK], names).encode())
+        for process, shown in enumerate(timelines, 1):
+            timeline = shown if isinstance(shown, Timeline) else shown.timeline()
+            stream.write(b",\n" * (process > 1))
+            stream.writelines(text.encode() for text in _tracks_and_phases(timeline, process))
+            for name, spans in timeline.batches():
+                stream.write(_events(spans, _NAMES | {COMPUTE: json.dumps(name)}, process).encode())
         stream.write(b"\n]}\n")
 
 
-def _events(spans: np.ndarray, names: dict[int, str]) -> str:
+def _events(spans: np.ndarray, names: dict[int, str], process: int) -> str:
     """Formatted by hand, which is several times faster than the json module."""
     start, end = _ticks(spans["start"]), _ticks(spans["end"])
     columns = (spans["node"] + 1, start, end - start, spans["task"])
     rows = zip(map(names.get, spans["kind"].tolist()), *(c.tolist() for c in columns), strict=True)
-    return "".join(map(_EVENT.__mod__, rows))
+    return "".join(map((_EVENT % process).__mod__, rows))
 
 
 def _ticks(seconds: Any) -> Any:
@@ -41,15 +42,14 @@ def _ticks(seconds: Any) -> Any:
     return np.round(seconds * _MICROSECONDS, 3)
 
 
-def _tracks_and_phases(simulation: Simulation) -> Iterator[dict[str, object]]:
-    topology = simulation.topology
-    workers = topology.network.names[1 : topology.workers + 1]
-    title = f"{simulation.workload.name}, modelled on {topology.name}"
-    yield {"name": "process_name", "ph": "M", "pid": 1, "args": {"name": title}}
-    tracks = ["master", *(f"worker {name}" for name in workers), "phases"]
-    for track, name in enumerate(tracks, 1):
-        yield {"name": "thread_name", "ph": "M", "pid": 1, "tid": track, "args": {"name": name}}
-    for phase in simulation.phases:
-        start, end = _ticks(phase.start_s), _ticks(phase.start_s + phase.seconds)
-        span = {"ts": start, "dur": round(end - start, 3), "args": {"limit": phase.bottleneck}}
-        yield {"name": phase.name, "ph": "X", "pid": 1, "tid": len(tracks)} | span
+def _tracks_and_phases(timeline: Timeline, process: int) -> Iterator[str]:
+    title = {"name": timeline.title}
+    yield json.dumps({"name": "process_name", "ph": "M", "pid": process, "args": title})
+    for node, name in enumerate(timeline.processors):
+        yield _TRACK % (process, node + 1, json.dumps(f"worker {name}" if node else name))
+    track = len(timeline.processors) + 1
+    yield _TRACK % (process, track, '"phases"')
+    for name, start_s, seconds, _ in timeline.phases:
+        start, end = _ticks(start_s), _ticks(start_s + seconds)
+        span = {"ph": "X", "pid": process, "tid": track, "ts": start, "dur": round(end - start, 3)}
+        yield ",\n" + json.dumps({"name": name} | span)

@@ -96,7 +96,7 @@ def plan_sweep(
         described = {"topology": machine.name} | {key: getattr(machine, key) for key in KEYS}
         plans.append((described | job, build(**job), machine))
 
-    from farm.model.simulator import check_hops, check_size
+    from farm.model.limits import check_hops, check_size
 
     check_hops(sum(check_size(job, machine) for _, job, machine in plans))
     return plans

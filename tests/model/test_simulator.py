@@ -3,6 +3,7 @@
 import math
 import os
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,10 +14,10 @@ from simgrid_runner import has_simgrid, run_simgrid
 from simpy_farm import SimpyFarm
 
 import farm
-from farm.kernels.events import COMPUTE
 from farm.model.network import SHAPES, Link
 from farm.model.simulator import simulate
-from farm.model.topology import Topology
+from farm.model.timeline import COMPUTE
+from farm.model.topology import SCHEDULES, Topology
 from farm.model.workload import Broadcast, Farm, Serial, Tasks, Workload
 
 
@@ -142,14 +143,49 @@ def random_farm(seed):
     return Workload("random", phases), topology
 
 
-@pytest.mark.parametrize("seed", range(90))
+@pytest.mark.parametrize("seed", range(54))
 def test_whole_timelines_agree_with_simpy_under_contention(seed):
-    workload, topology = random_farm(seed)
+    assert_agrees_with_simpy(*random_farm(seed))
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("seed", range(9))
+def test_every_schedule_agrees_with_simpy(schedule, seed):
+    """Cheap tasks are followed by dear ones, and messages are small and large."""
+    rng, (_, topology) = random.Random(seed), random_farm(seed)
+    topology = replace(
+        topology,
+        links=tuple(Link(link.between, 1e4 * link.bandwidth) for link in topology.links),
+        bandwidth=1e4 * topology.bandwidth,
+        duplex=1e4 * topology.duplex,
+        latency=topology.latency / rng.choice([50, 2000]),
+        overhead=topology.overhead / 500,
+        prefetch=rng.choice([1, 1, 2]),
+        workers_per_node=rng.randint(1, 3),
+        workers_with_master=rng.randint(0, 1),
+        local_bandwidth=rng.uniform(1e8, 1e9),
+        local_latency=rng.uniform(1e-6, 1e-5),
+        schedule=schedule,
+        chunk=rng.choice([None, 3]),
+        broadcast=rng.choice(["each", "tree", "tree"]),
+    )
+
+    def tasks(seconds, size):
+        sizes = [rng.uniform(0, size) for _ in "ab"]
+        return Tasks(rng.randint(1, 9), 0, rng.uniform(0, seconds), *sizes, rng.randint(1, 2))
+
+    kinds = [(1e-3, 300), (0.1, 300), (1e-3, 3e4), (0.1, 3e5)]
+    farmed = [tasks(*kind) for kind in kinds for _ in range(12)]
+    phases = [Broadcast("start", 1e5, 2), Farm("mixed", farmed, master_seconds=rng.random() / 1e4)]
+    assert_agrees_with_simpy(Workload("random", phases), topology)
+
+
+def assert_agrees_with_simpy(workload, topology):
     result, oracle = simulate(workload, topology), SimpyFarm(topology)
     oracle.run(workload)
     ends = [phase.start_s + phase.seconds for phase in result.phases]
     np.testing.assert_allclose(ends, oracle.phase_ends, rtol=0, atol=1e-9)
-    spans = np.concatenate(result.timeline())
+    spans = np.concatenate([spans for _, spans in result.timeline().batches()])
     spans = spans[(spans["kind"] == COMPUTE) & (spans["node"] > 0)][["start", "end", "node"]]
     np.testing.assert_allclose(sorted(spans.tolist()), sorted(oracle.computed), rtol=0, atol=1e-9)
     assert sum(result.causes.values()) == approx(result.farm_s)

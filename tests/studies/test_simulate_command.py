@@ -16,8 +16,9 @@ from pytest import approx
 import farm
 from farm.model.network import SHAPES
 from farm.model.workload import Farm, Serial, Tasks, Workload
-from farm.report.machine_plots import network_plot, timeline_plot
 from farm.report.model_page import write_run_page
+from farm.report.network_plot import network_plot
+from farm.report.timeline_plot import timeline_plot
 
 UNIFORM = ("--tasks", 64, "--task-time", "10ms", "--topology", "ideal")
 
@@ -91,7 +92,7 @@ MANY = ",".join(map(str, range(1, 102)))
         ("--tasks 10 --task-time 0", "no work"),
         ("--tasks 10 --task-time 1s --batches 4", "different workloads"),
         ("--tasks 1e9 --task-time 1s", "from 1 to 100,000,000"),
-        ("--tasks 1e8 --task-time 1s --shape chain --workers 999", "limit is 2,000,000,000"),
+        ("--tasks 1e8 --task-time 1s --shape chain --workers 999", "limit is 10,000,000,000"),
         ("--tasks 1e7 --task-time 1s --trace t.json", "limit is 10,000,000"),
         ("--batch-size 1e7", "limit is 20,000,000"),
         (f"--workers {MANY} --prefetch {MANY}", "10,201 points"),
@@ -184,13 +185,17 @@ def test_names_from_files_stay_text(cli, tmp_path):
 @pytest.mark.parametrize("shape", SHAPES[:-1])
 def test_the_network_picture_colours_each_link_by_its_load(shape):
     result = farm.simulate(topology="t800-occam", shape=shape, max_links="unlimited", workers=10)
-    drawn = [c.get_array() for c in network_plot(result).axes[0].collections]
+    drawn = [
+        c.get_array() for c in network_plot(result.topology, result.link_load).axes[0].collections
+    ]
     (loads,) = [array for array in drawn if array is not None]
     assert loads.tolist() == sorted(result.link_load[1:])
 
 
 def test_the_timeline_inks_only_busy_time():
     result = farm.simulate(tasks=3, task_time=1, serial=2, workers=4, topology="ideal")
-    master, workers = (image.get_array() for image in timeline_plot(result).axes[0].images)
-    inked = np.concatenate([master, workers]).min(axis=2) < 0.9
+    master, workers = (
+        image.get_array() for image in timeline_plot(result.timeline()).axes[0].images
+    )
+    inked = np.concatenate([master, workers]).min(axis=2) < 230
     assert inked.mean(axis=1).tolist() == approx([2 / 3, 1 / 3, 1 / 3, 1 / 3, 0], abs=0.002)
