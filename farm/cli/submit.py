@@ -57,9 +57,14 @@ def command(
         int | None, typer.Option(min=1, help="The most ranks to put on one node.")
     ] = None,
     time: Annotated[
-        str | None, typer.Option(help="Time limit, such as 30min, 1h30m, 2d, 01:30:00 or 1-12.")
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Time limit, such as 30min, 1h30m, 2d, 01:30:00 or 1-12."
+        ),
     ] = None,
-    mem: Annotated[str | None, typer.Option(help="Memory per node, such as 16G.")] = None,
+    mem: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Memory per node, such as 16G.")
+    ] = None,
     partition: Annotated[
         str | None, typer.Option("--partition", "--queue", help="Partition or queue.")
     ] = None,

@@ -52,6 +52,8 @@ def _report_once(launch: Launch, error: InputError) -> BaseException:
     # Where the launcher gives no size, rank 0 may not know that it has peers, but rank 1 does.
     if launch.rank == (0 if launch.size else 1):
         return error
+    if launch.launcher == SRUN and "SLURM_PTY_PORT" in os.environ:
+        return SystemExit(0)  # Task 0 may have the terminal, and then it does the work alone.
     time.sleep(SPEAKING_TIME_S)
     return error if launch.rank == 0 else SystemExit(error.exit_status)
 

@@ -18,7 +18,7 @@ SRUN, FLUX, PALS = "srun", "flux run", "Cray PALS"
 HYDRA, OPEN_MPI = "MPICH's or Intel MPI's mpiexec", "Open MPI's mpiexec"
 
 # Each launcher, the variable that marks it, and those that may give the job's size and the rank.
-# An mpiexec may run inside a scheduler's job step, so the schedulers come after them.
+# The first group may be started inside a Slurm step, whose variables its ranks then have too.
 _MPIEXECS = (
     (OPEN_MPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", ("OMPI_COMM_WORLD_RANK",)),
     (HYDRA, "MPI_LOCALNRANKS", "PMI_SIZE", ("PMI_RANK", "PMI_ID")),
@@ -67,7 +67,7 @@ def current_launch() -> Launch | None:
     """
     launch = _described_by(_MPIEXECS)
     if launch is None and not _in_interactive_step():
-        launch = _described_by(_OTHERS)
+        launch = _described_by(_OTHERS) or _described_by_mpi()
     if launch is None or _rank_is_an_ancestor():
         return None
     if launch.size == 1 and (launch.launcher == FLUX or _is_sruns_only_task(launch)):
@@ -108,6 +108,14 @@ def _described_by(launchers: tuple[tuple[str, str, str, tuple[str, ...]], ...]) 
     return None
 
 
+def _described_by_mpi() -> Launch | None:
+    """A script that has initialised MPI shows its job even under a launcher that we do not know."""
+    if not _mpi_was_initialised() or (mpi := sys.modules["mpi4py.MPI"]).Is_finalized():
+        return None
+    world = mpi.COMM_WORLD
+    return Launch("an MPI launcher", world.size, world.rank) if world.size > 1 else None
+
+
 def _number(*variables: str) -> int | None:
     values = (os.environ.get(name, "") for name in variables)
     return next((int(value) for value in values if value.isdecimal()), None)
@@ -118,16 +126,19 @@ def _is_sruns_only_task(launch: Launch) -> bool:
 
 
 def _in_interactive_step() -> bool:
-    """Whether this command was typed into the shell of `srun --pty`, or descends from one that was.
-
-    An srun that is typed there passes SLURM_PTY_PORT on, but its own tasks have no terminal.
-    """
-    task = _number("SLURM_TASK_PID")
-    if "SLURM_PTY_PORT" not in os.environ or task == os.getpid():
+    """Whether this process runs on the terminal of `srun --pty`, which only task 0 has."""
+    if "SLURM_PTY_PORT" not in os.environ:
         return False
+    task = _number("SLURM_TASK_PID") or 0
     with suppress(OSError):
-        _, parent, terminal = _process(task or 0)
-        return terminal or _process(parent)[0] != "slurmstepd"
+        _, parent, terminal = _process(task)
+        if not terminal and _process(parent)[0] == "slurmstepd":
+            return False  # An srun that was typed there passed the variable on.
+        if {"PMI_FD", "PMIX_RANK"} & os.environ.keys():
+            # If the task is a script and not a prompt, the other tasks run it and wait to join.
+            arguments = Path(f"/proc/{task}/cmdline").read_bytes().split(b"\0")[1:-1]
+            is_script = any(not word.startswith(b"-") for word in arguments)
+            return not (is_script and os.getpgid(task) == os.getpgrp())
     return True
 
 

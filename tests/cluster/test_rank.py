@@ -100,8 +100,9 @@ def test_a_shell_between_the_launcher_and_the_rank_changes_nothing():
     assert done.stdout.count("transputer-farm 0") == 1
 
 
-def test_a_script_that_initialised_mpi_can_join():
-    program = "from mpi4py import MPI; from farm.cluster import join, rank; "
+@pytest.mark.parametrize("then", ["", "import os; os.environ.clear(); "])
+def test_a_script_that_initialised_mpi_can_join(then):
+    program = "from mpi4py import MPI; from farm.cluster import join, rank; " + then
     done = on_two_ranks(
         sys.executable, "-c", program + "print(join.join(rank.current_launch()).size)"
     )

@@ -7,42 +7,21 @@ import re
 import shlex
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 from pictures import contents, photo, save
+from private_slurm import NODES, SPREAD, describe, final_state, needs_slurm, output_of
 
 from farm.cluster.launcher import library, mpiexec_command
 from farm.cluster.rank import allowed_cores
 
-pytestmark = pytest.mark.skipif("FARM_PRIVATE_SLURM" not in os.environ, reason="run scripts/slurm")
-
-
+pytestmark = needs_slurm
 FARM = [sys.executable, "-m", "farm"]
-NODES = int(os.environ.get("FARM_SLURM_NODES", 1))
-SPREAD = min(NODES, 3)
 
 
-def output_of(*command, **options):
-    return subprocess.check_output(list(map(str, command)), text=True, timeout=200, **options)
-
-
-def describe(job_id):
-    return output_of("scontrol", "show", "job", job_id)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
-def final_state(job_id):
-    ended = re.compile("JobState=(COMPLETED|FAILED|TIMEOUT|CANCELLED)")
-    wait_until(lambda: ended.search(describe(job_id)))
-    return ended.search(describe(job_id))[1]
+def fitting_protocol():
+    return "pmix" if library().vendor == "Open MPI" else "pmi2"
 
 
 def run_job(cli, *arguments):
@@ -51,16 +30,22 @@ def run_job(cli, *arguments):
     return final_state(report["job_id"]), report, Path(report["log"]).read_text()
 
 
+def on_a_terminal(command, typed=b""):
+    """Run `command` with a terminal, and return its exit status."""
+    keyboard, terminal = pty.openpty()
+    with subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal) as session:
+        os.write(keyboard, typed)
+        session.wait(timeout=200)
+    os.close(keyboard)
+    os.close(terminal)
+    return session.returncode
+
+
 def type_into(shell, line):
     """What `line` prints when it is typed at the prompt that the srun command `shell` opens."""
-    terminal, ours = pty.openpty()
-    command = [*shell.split(), "bash", "--norc", "-i"]
-    with subprocess.Popen(command, stdin=ours, stdout=ours, stderr=ours) as session:
-        Path("typed").write_text(line)
-        os.write(terminal, b"source ./typed >said 2>&1 </dev/null; exit\n")
-        session.wait(timeout=200)
-    os.close(terminal)
-    os.close(ours)
+    Path("typed").write_text(line)
+    typed = b"source ./typed >said 2>&1 </dev/null; exit\n"
+    on_a_terminal([*shell.split(), "bash", "--norc", "-i"], typed)
     return Path("said").read_text()
 
 
@@ -106,8 +91,17 @@ def test_launchers_typed_into_an_interactive_shell_still_launch(cli):
     version = shlex.join([*FARM, "--version"])
     said = type_into("srun -N1 -n 4 --pty", f"srun --overlap -n 3 {version}")
     assert said.count("3 separate copies") == 1, said
-    launcher = f"srun --overlap --mpi={'pmi2' if library().vendor == 'MPICH' else 'pmix'} -n 3"
+    launcher = f"srun --overlap --mpi={fitting_protocol()} -n 3"
     assert type_into("srun -N1 -n 4 --pty", f"{launcher} {version}").count("transputer-farm 0") == 1
+
+
+@pytest.mark.parametrize("protocol", ["none", "fitting"])
+@pytest.mark.parametrize("line", ["exec {} >>said", "{} >>said; exit $?"])
+def test_a_command_given_to_srun_with_a_terminal_runs_once(cli, protocol, line):
+    protocol = fitting_protocol() if protocol == "fitting" else protocol
+    shell = "bash", "-c", line.format(shlex.join([*FARM, "--version"]))
+    assert on_a_terminal(["srun", f"--mpi={protocol}", "-N1", "-n3", "--pty", *shell]) == 0
+    assert Path("said").read_text().count("transputer-farm 0") == 1
 
 
 def test_one_task_with_many_cores_and_no_terminal_is_a_workstation(cli):
@@ -122,7 +116,7 @@ def test_srun_launches_the_ranks_or_gets_one_line_of_advice(protocol):
     command = ["srun", "--quiet", f"--mpi={protocol}", f"-N{SPREAD}", "-n3", *FARM, "--version"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=200)
     ours = [line for line in done.stderr.splitlines() if not line.startswith("srun: ")]
-    fitting = "pmi2" if library().vendor == "MPICH" else "pmix"
+    fitting = fitting_protocol()
     if protocol == fitting:
         assert (done.returncode, done.stdout.count("transputer-farm 0")) == (0, 1), done.stderr
     else:
