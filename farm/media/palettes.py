@@ -1,8 +1,11 @@
-"""Palette files: an image, a GIMP palette or a list of hex colours. All are in sRGB."""
+"""Palette files: an image, a GIMP or JASC palette, or a list of hex colours. All are in sRGB."""
 
 import json
 import os
 import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -41,17 +44,23 @@ def read_palette(source: str | os.PathLike[str] | bytes) -> np.ndarray:
     return palette if (palette[:, 3] < 255).any() else palette[:, :3].copy()
 
 
-def encode_palette(palette: np.ndarray, kind: str) -> bytes:
+def encode_palette(palette: np.ndarray, kind: str, name: str = "") -> bytes:
     """The content of a palette file of a kind that `palette_format` gave."""
     if kind == "png":
         return encode_png(np.arange(len(palette), dtype=np.uint8)[None], palette)
     has_alpha = palette.shape[1] == 4
     if kind == "gpl":
-        lines = ["GIMP Palette", *["Channels: RGBA"] * has_alpha, "#"]
+        title = "".join(filter(str.isprintable, name)).strip() or "palette"
+        lines = ["GIMP Palette", f"Name: {title}", "Columns: 16"]  # Krita needs the name here.
+        lines += [*["Channels: RGBA"] * has_alpha, "#"]
         lines += [" ".join(f"{level:3}" for level in color) for color in palette]
+    elif kind == "pal":
+        lines = ["JASC-PAL", "0100", str(len(palette))]
+        lines += [" ".join(map(str, color)) for color in palette]
     else:
         lines = ["#" * (has_alpha or kind == "txt") + color.tobytes().hex() for color in palette]
-    return "".join(f"{line}\n" for line in lines).encode()
+    ending = "\r\n" if kind == "pal" else "\n"  # as Paint Shop Pro writes them
+    return "".join(line + ending for line in lines).encode()
 
 
 def _from_image(stream: BinaryIO, name: str) -> list[Color]:
@@ -81,34 +90,95 @@ def _distinct(pixels: np.ndarray) -> np.ndarray:
 
 
 def _from_text(lines: list[str], name: str) -> list[Color]:
-    words = [" ".join(line.lower().split()) for line in lines]
-    is_gimp = "gimp palette" in words
-    channels = 4 if "channels: rgba" in words else 3
-    alpha_first = any(line.lstrip("; ").startswith("paint.net") for line in words)
+    plain = [" ".join(line.lower().split()) for line in lines]
+    parse: Callable[[str], list[Color]]
+    if "jasc-pal" in plain:
+        return _from_jasc(lines, plain.index("jasc-pal") + 1, name)
+    if "gimp palette" in plain:
+        parse = partial(_gimp_line, channels=4 if "channels: rgba" in plain else 3)
+    else:
+        alpha_first = any(line.lstrip("; ").startswith("paint.net") for line in plain)
+        styles = Counter(_style(word) for line in lines for word in _hex_words(line)[0])
+        parse = partial(_hex_line, alpha_first=alpha_first, styles=styles)
+    return _parsed(enumerate(lines, 1), parse, name)
+
+
+def _parsed(
+    lines: Iterable[tuple[int, str]], parse: Callable[[str], list[Color]], name: str
+) -> list[Color]:
     colors = []
-    for number, line in enumerate(lines, 1):
+    for number, line in lines:
         try:
-            colors += _gimp_line(line, channels) if is_gimp else _hex_line(line, alpha_first)
+            colors += parse(line)
         except ValueError as error:
             raise InputError(f"{name}, line {number}: {error}") from error
     return colors
 
 
+def _from_jasc(lines: list[str], start: int, name: str) -> list[Color]:
+    """After the first line come a version, a count and the colours, which may have alpha."""
+    numbered = enumerate(lines[start:], start + 1)
+    rows = [
+        (number, line) for number, line in numbered if line.strip()[:1] not in ("", "#", "\x1a")
+    ]
+    head = [line.strip() for _, line in rows[:2]]
+    if len(head) < 2 or not all(re.fullmatch("[0-9]{1,9}", line) for line in head):
+        raise InputError(f"{name}: JASC-PAL must be followed by 0100 and the number of colours")
+    colors = _parsed(rows[2:], _jasc_line, name)
+    if len(colors) != int(head[1]):
+        raise InputError(f"{name} says that it has {head[1]} colours, but it has {len(colors)}")
+    return colors
+
+
+def _jasc_line(line: str) -> list[Color]:
+    return [_levels(line, 4 if re.match(r"\s*(\d+\s+){3}\d+(\s|$)", line) else 3)]
+
+
 def _gimp_line(line: str, channels: int) -> list[Color]:
     if re.match(r"\s*($|#|gimp\s+palette|(name|columns|channels)\s*:)", line, re.IGNORECASE):
         return []
+    return [_levels(line, channels)]
+
+
+def _levels(line: str, channels: int) -> Color:
     levels = line.split()[:channels]
     if len(levels) < channels or not all(v.isdecimal() and int(v) < 256 for v in levels):
         raise ValueError(f"expected {channels} numbers from 0 to 255, not {line.strip()[:40]!r}")
-    return [tuple(map(int, levels))]
+    return tuple(map(int, levels))
 
 
-def _hex_line(line: str, alpha_first: bool) -> list[Color]:
+def _hex_line(line: str, alpha_first: bool, styles: Counter[tuple[bool, int]]) -> list[Color]:
+    words, named = _hex_words(line)
+    colors = [_hex_color(word, alpha_first) for word in words]
+    if len(words) == 1 and _may_be_comment(words[0], named, styles):
+        raise ValueError(
+            f"{words[0]} may be a colour or a comment; put a space after the # of a comment,"
+            " or write the colour as the others are written"
+        )
+    return colors
+
+
+def _hex_words(line: str) -> tuple[list[str], bool]:
+    """The words that should be colours, and whether a name follows, as in "#ff0000 bright red"."""
     words = _WORD.findall(_COMMENT.sub("", line))
-    # A name may follow a colour that is marked as one: "#ff0000 bright red".
-    if words and words[0][0] == "#" and not any(map(_looks_like_color, words[1:])):
-        words = words[:1]
-    return [_hex_color(word, alpha_first) for word in words]
+    named = len(words) > 1 and words[0][0] == "#" and not any(map(_looks_like_color, words[1:]))
+    return words[:1] if named else words, named
+
+
+def _style(word: str) -> tuple[bool, int]:
+    """Whether a colour starts with #, and its number of digits, with 6 for any long form."""
+    return word[0] == "#", min(len(word.lstrip("#")), 6)
+
+
+def _may_be_comment(word: str, named: bool, styles: Counter[tuple[bool, int]]) -> bool:
+    """Whether it reads as a number or a word, such as #2024 or #face, unlike the other colours."""
+    digits = word[1:]
+    if word[0] != "#" or len(set(digits)) == 1 or not (digits.isdecimal() or digits.isalpha()):
+        return False
+    if styles[False, 6] >= max(1, styles[True, 6]) and (named or len(digits) < 6):
+        return True
+    is_odd_one = styles[_style(word)] == 1 < styles.total()
+    return is_odd_one and (len(digits) == 4 or (named and len(digits) == 3))
 
 
 def _looks_like_color(word: str) -> bool:
