@@ -160,6 +160,21 @@ def write_file(target: AnyPath, content: bytes | str) -> None:
         stream.write(content.encode() if isinstance(content, str) else content)
 
 
+def rewrite(path: Path, content: bytes, before: os.stat_result) -> None:
+    """Replace a file with a smaller one under all its names. `before` is its state when read."""
+    with write_errors(path):
+        now = path.stat()
+        if (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+            if path.read_bytes() != content:
+                raise InputError(f"{path} changed while the command ran, and was left as it is")
+        elif now.st_nlink == 1:
+            write_file(path, content)
+        else:  # A new file would not have the other hard links. This needs no new space.
+            with path.open("r+b") as stream:
+                stream.write(content)
+                stream.truncate()
+
+
 @contextmanager
 def write_errors(target: AnyPath) -> Iterator[None]:
     """Turn the system's errors into ours, with the name of the output."""

@@ -38,7 +38,8 @@ class Interrupted(BaseException):
 
 def main() -> None:
     tolerate_failures()
-    _tune_process()
+    if sys.argv[1:2] not in (["python"], ["each"]):  # Users' own jobs keep their own settings.
+        _tune_process()
     on_stop_signals(_interrupt)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, _interrupt)
@@ -65,8 +66,10 @@ def execute(arguments: list[str], pool: Pool | None = None) -> int:
         """Flags that come before the command."""
 
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        function = import_module(f"farm.cli.{name}").command
-        app.command(name, cls=getattr(function, "page", None))(function)
+        module = import_module(f"farm.cli.{name}")
+        settings = getattr(module, "CONTEXT_SETTINGS", None)
+        page = getattr(module.command, "page", None)
+        app.command(name, cls=page, context_settings=settings)(module.command)
 
     def dispatch() -> int:
         try:

@@ -1,35 +1,50 @@
 """`farm quantize`: images and folders to palette images."""
 
-import json as json_text
+import os
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from farm.cli.common import Colors, Force, Json, Seed, Threads, note, progress
+from farm.cli.common import Force, Json, Seed, Threads, note, progress
 from farm.cli.help import help_page
 from farm.cli.pool import job_pool
-from farm.color.options import (
-    DEFAULT_EFFORT,
-    MAX_EFFORT,
-    METHODS,
-    METRICS,
-    MIN_EFFORT,
-    check_options,
-)
-from farm.errors import FarmError, InputError
-from farm.files import check_outputs, write_file
+from farm.cli.quantize_report import report
+from farm.color import options
+from farm.errors import InputError
+from farm.files import Output, Outputs, status, write_file
 from farm.media.names import output_format, palette_format
-from farm.stills.plan import STANDARD_STREAM, Job, Outcome, names_one_file, plan_jobs
+from farm.stills.inputs import STANDARD_STREAM, Excluded
+from farm.stills.outcome import failed
+from farm.stills.plan import Conversion, names_one_file, plan_batch, plan_in_place
+from farm.stills.recipe import Recipe
+
+# Each flag, the flags that cannot go with it, and why.
+_CONFLICTS = (
+    ("palette", "shared_palette", "--palette gives a palette and --shared-palette makes one"),
+    ("palette", "quality", "--palette already sets the colours"),
+    ("shared_palette", "quality", "--quality chooses the colours of each image"),
+    ("in_place", "output kind shared_palette save_palette copy_skipped", "it only shrinks PNGs"),
+    ("check", "output kind shared_palette save_palette copy_skipped", "it tests --in-place"),
+)
+
+
+def _switch(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
 
 
 @help_page(
-    ["farm quantize photo.jpg", "farm quantize photos/ -o small/ --colors 128"],
+    [
+        "farm quantize photo.jpg",
+        "farm quantize photos/ -o small/ --colors 128",
+        "farm quantize assets/ --in-place --exclude vendor",
+    ],
     {
-        "Palettes": "--palette --shared-palette --save-palette",
+        "Batches and asset folders": "--in-place --check --exclude --resume --min-psnr"
+        " --skip-if-larger --copy-skipped",
+        "Palettes and dithering": "--palette --shared-palette --save-palette --dither --pattern",
         "Rarely needed": "--method --metric --seed --threads",
     },
 )
@@ -49,98 +64,153 @@ def command(
             show_default="STEM-farm.png beside the input",
         ),
     ] = None,
-    colors: Colors = 256,
-    method: Annotated[str, typer.Option(help=f"One of {', '.join(METHODS)}.")] = "fast",
-    metric: Annotated[
-        str | None,
+    colors: Annotated[
+        int | None,
+        typer.Option(min=2, max=256, metavar="N", help="Most colours to use.", show_default="256"),
+    ] = None,
+    quality: Annotated[
+        int | None,
+        typer.Option(min=1, max=100, metavar="N", help="Use the fewest colours that reach this."),
+    ] = None,
+    effort: Annotated[
+        int,
         typer.Option(
-            metavar="|".join(METRICS),
-            help="What counts as the nearest colour.",
-            show_default="perceptual for fast, else rgb",
+            min=options.MIN_EFFORT,
+            max=options.MAX_EFFORT,
+            metavar="N",
+            help="Higher is slower, and gives better and smaller files.",
         ),
+    ] = options.DEFAULT_EFFORT,
+    kind: Annotated[
+        Literal["png", "gif"] | None,
+        typer.Option("--format", help="For a folder or standard output.", show_default="png"),
+    ] = None,
+    in_place: Annotated[bool, _switch("--in-place", "Replace each PNG that gets smaller.")] = False,
+    check: Annotated[
+        bool, _switch("--check", "Write nothing; exit with 1 if --in-place would shrink a file.")
+    ] = False,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Leave out these files or folders. May be repeated."),
+    ] = None,
+    resume: Annotated[
+        bool, _switch("--resume", "Keep outputs made from the same input and settings.")
+    ] = False,
+    min_psnr: Annotated[
+        float, typer.Option(min=0, metavar="DB", help="Skip a result with a lower PSNR.")
+    ] = 0,
+    skip_if_larger: Annotated[
+        bool, _switch("--skip-if-larger", "Skip a result that is larger than its input.")
+    ] = False,
+    copy_skipped: Annotated[
+        bool, _switch("--copy-skipped", "Copy skipped inputs and animations to the -o folder.")
+    ] = False,
+    palette: Annotated[
+        Path | None, typer.Option(help="Use the colours of an image, .gpl, .pal or hex list.")
+    ] = None,
+    shared_palette: Annotated[
+        bool, _switch("--shared-palette", "Make one palette for all the inputs.")
+    ] = False,
+    save_palette: Annotated[
+        Path | None, typer.Option(help="Also write the palette, as .gpl, .pal, .hex, .txt or .png.")
     ] = None,
     dither: Annotated[
         float | None,
         typer.Option(
             metavar="0..1",
-            help="Strength of error diffusion; 0 turns it off.",
-            show_default="on for fast",
+            help="Strength of dithering; 0 turns it off.",
+            show_default="on for --method fast",
         ),
     ] = None,
-    effort: Annotated[
-        int,
-        typer.Option(min=MIN_EFFORT, max=MAX_EFFORT, help="Time spent on quality and file size."),
-    ] = DEFAULT_EFFORT,
-    palette: Annotated[
-        Path | None, typer.Option(help="Use the colours of an image, GIMP palette or hex list.")
+    pattern: Annotated[
+        str,
+        typer.Option(
+            metavar="|".join(options.PATTERNS),
+            help="Dither by error diffusion, or with a fixed pattern that suits sprites.",
+        ),
+    ] = "diffuse",
+    method: Annotated[str, typer.Option(help=f"One of {', '.join(options.METHODS)}.")] = "fast",
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="|".join(options.METRICS),
+            help="How the distance between colours is measured.",
+            show_default="perceptual for --method fast, else rgb",
+        ),
     ] = None,
-    shared_palette: Annotated[
-        bool, typer.Option("--shared-palette", help="Make one palette for all the inputs.")
-    ] = False,
-    save_palette: Annotated[
-        Path | None, typer.Option(help="Also write the palette, as .gpl, .hex, .txt or .png.")
-    ] = None,
-    kind: Annotated[
-        Literal["png", "gif"] | None,
-        typer.Option("--format", help="For a folder or standard output.", show_default="png"),
-    ] = None,
-    min_psnr: Annotated[
-        float, typer.Option(min=0, metavar="DB", help="Quality floor: skip a result below it.")
-    ] = 0,
-    skip_if_larger: Annotated[
-        bool, typer.Option("--skip-if-larger", help="Skip a result larger than its input.")
-    ] = False,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Keep outputs made from the same input and settings.")
-    ] = False,
     seed: Seed = 0,
     threads: Threads = None,
     force: Force = False,
     json: Json = False,
 ) -> int:
     """Reduce images to palette PNGs or GIFs."""
-    metric, dither = check_options(colors, method, metric, dither, seed, effort)
-    if palette and shared_palette:
-        raise InputError("--palette gives a palette and --shared-palette makes one; choose one")
-    if shared_palette and method != "fast":
-        raise InputError("--shared-palette merges the summaries of --method fast, and no other")
-    chosen_kind = _format(inputs, output, kind)
-    jobs = plan_jobs(inputs, output, chosen_kind)
-    _check_streams(jobs[0], json)
-    if save_palette:
-        _check_palette_output(save_palette, jobs, bool(palette or shared_palette), force or resume)
+    recipe, excluded = check_flags(context.params), Excluded(exclude or ())
+    if copy_skipped and (output is None or names_one_file(inputs, output)):
+        raise InputError("--copy-skipped needs a folder to copy to; give -o DIR/")
+    if in_place or check:
+        plan = plan_in_place(inputs, excluded)
+    else:
+        recipe = replace(recipe, kind=_format(inputs, output, kind))
+        plan = plan_batch(inputs, output, recipe.kind, excluded, copy_skipped)
+    if palette:
+        plan = _sparing(palette, plan)
+    if all(each.problem for each in plan):  # Said at once, without loading the quantizer.
+        return report((failed(each, InputError(each.problem)) for each in plan), json)[0]
+    _check_streams(plan[0], json)
+    saved = save_palette and _palette_output(save_palette, plan, context.params)
 
-    if all(job.problem for job in jobs):  # Said at once, without loading the quantizer.
-        return _report((Outcome(job, error=InputError(job.problem)) for job in jobs), json)[0]
-
-    from farm.media.palettes import read_palette
-    from farm.stills import batch
+    from farm.media.palettes import encode_palette, read_palette
+    from farm.stills import batch, convert
 
     pool = job_pool(context, threads)
-    srgb = chosen_kind == "gif" or shared_palette or palette is not None
-    fixed = read_palette(palette) if palette else None
-    recipe = batch.Recipe(chosen_kind, colors, method, metric, dither, effort, seed, srgb, fixed)
-    if shared_palette and len(jobs) > 1:
-        summaries = progress(batch.summarise_files(jobs, recipe, pool), "Palette", len(jobs))
-        recipe = batch.with_shared_palette(recipe, summaries)
-    policy = batch.Policy(force, resume, min_psnr, skip_if_larger)
-    piped = sys.stdin.buffer.read() if jobs[0].source == STANDARD_STREAM else b""
-    outcomes = batch.convert_files(jobs, recipe, policy, pool, piped)
+    if palette:
+        recipe = replace(recipe, palette=(fixed := read_palette(palette)))
+        if colors:
+            note(f"--colors is ignored beside --palette: {palette} has {len(fixed)} colours")
+    elif shared_palette and len(plan) > 1:
+        earlier = batch.with_palette_of_first_release(recipe, plan) if resume else None
+        recipe = earlier or batch.with_shared_palette(
+            recipe, progress(batch.summarise_files(plan, recipe, pool), "Palette", len(plan))
+        )
+    flags = {field.name: context.params[field.name] for field in fields(convert.Policy)}
+    policy = convert.Policy(**flags | {"in_place": in_place or check})
+    piped = sys.stdin.buffer.read() if plan[0].source == STANDARD_STREAM else b""
+    outcomes = batch.convert_files(plan, recipe, policy, pool, piped)
     if not (json and sys.stdout.isatty()):  # Or the bar would be drawn over the rows.
-        outcomes = progress(outcomes, "Images", len(jobs))
-    status, done = _report(outcomes, json)
-    if save_palette and done:
-        common = recipe.palette
-        used = read_palette(done.content or done.job.target) if common is None else common
-        _save_palette(save_palette, used, force)
-    return status
+        outcomes = progress(outcomes, "Images", len(plan))
+    exit_status, done = report(outcomes, json, quality)
+    if saved and done:
+        used = recipe.palette
+        used = read_palette(done.content or done.conversion.target) if used is None else used
+        _save_palette(saved, encode_palette(used, palette_format(saved.path), saved.path.stem))
+    return exit_status
+
+
+def check_flags(params: dict[str, Any]) -> Recipe:
+    """Refuse wrong flags without touching a file. `farm submit` calls this before it queues."""
+    for key, others, why in _CONFLICTS:
+        for other in others.split():
+            if params[key] and params[other]:
+                raise InputError(f"{_flag(key)} cannot go with {_flag(other)}: {why}; choose one")
+    if params["shared_palette"] and params["method"] != "fast":
+        raise InputError("--shared-palette works only with --method fast")
+    if STANDARD_STREAM in params["inputs"] and (params["in_place"] or params["check"]):
+        raise InputError("--in-place and --check take files and folders, not standard input")
+    names = ("colors", "method", "metric", "dither", "effort", "seed", "quality", "pattern")
+    given = {name: params[name] for name in names if params[name] is not None}
+    recipe = Recipe(**given, shared=params["shared_palette"])
+    recipe.metric_and_dither()
+    return recipe
+
+
+def _flag(key: str) -> str:
+    return "--format" if key == "kind" else "--" + key.replace("_", "-")
 
 
 def _format(inputs: list[str], output: str | None, asked: str | None) -> str:
     if output in (None, "", STANDARD_STREAM) or not names_one_file(inputs, output):
         return asked or "png"
-    target = Path(str(output))
-    check_outputs(target, force=True)
+    target = Outputs(force=True).add(Path(str(output))).path
     if not target.suffix:
         if target.exists() and not target.is_file():  # A pipe, or /dev/null.
             return asked or "png"
@@ -150,100 +220,44 @@ def _format(inputs: list[str], output: str | None, asked: str | None) -> str:
     return output_format(target)
 
 
-def _check_streams(job: Job, json: bool) -> None:
-    if job.source == STANDARD_STREAM and sys.stdin.isatty():
+def _check_streams(first: Conversion, json: bool) -> None:
+    if first.source == STANDARD_STREAM and sys.stdin.isatty():
         raise InputError("standard input is a terminal; pipe an image in, or name a file")
-    if job.target == STANDARD_STREAM and json:
+    if first.target == STANDARD_STREAM and json:
         raise InputError("--json and the image cannot share standard output; name a file with -o")
-    if job.target == STANDARD_STREAM and sys.stdout.isatty():
+    if first.target == STANDARD_STREAM and sys.stdout.isatty():
         raise InputError("standard output is a terminal; redirect it, or name a file with -o")
 
 
-def _check_palette_output(path: Path, jobs: list[Job], common: bool, may_exist: bool) -> None:
+def _sparing(palette: Path, plan: list[Conversion]) -> list[Conversion]:
+    """The plan, with no output in place of the palette file."""
+    if not (own := status(palette)):
+        return plan
+    problem = f"{palette} is the palette, which an output must not replace"
+    return [
+        each._replace(problem=problem)
+        if (found := status(each.target)) and os.path.samestat(found, own)
+        else each
+        for each in plan
+    ]
+
+
+def _palette_output(path: Path, plan: list[Conversion], params: dict[str, Any]) -> Output:
     palette_format(path)
-    if len(jobs) > 1 and not common:
+    if len(plan) > 1 and not (params["palette"] or params["shared_palette"]):
         raise InputError("--save-palette needs one image, or --shared-palette for several")
-    named = (Path(name) for job in jobs for name in job[:2])
-    if any(other.name == path.name and other.resolve() == path.resolve() for other in named):
+    real = path.resolve()
+    if any(Path(name).resolve() == real for each in plan for name in (each.source, each.target)):
         raise InputError(f"{path} is one of the images; give the palette another name")
-    # Its folder may be the one that the images are about to make.
-    if path.parent.exists() or not any(
-        Path(job.target).is_relative_to(path.parent) for job in jobs
-    ):
-        check_outputs(path, force=may_exist)
+    inputs = [params["palette"], *(each.source for each in plan)]
+    outputs = Outputs(inputs, force=params["force"] or params["resume"])
+    # Its folder may be one that the images are about to make.
+    if path.parent.exists() or not any(path.parent in Path(each.target).parents for each in plan):
+        outputs.add(path)
+    return Output(path, params["force"], outputs.access)
 
 
-def _save_palette(path: Path, palette: Any, force: bool) -> None:
-    from farm.media.palettes import encode_palette
-
-    content = encode_palette(palette, palette_format(path))
-    if not (path.is_file() and path.read_bytes() == content):
-        check_outputs(path, force=force)
-        write_file(path, content)
-
-
-def _report(outcomes: Iterable[Outcome], json: bool) -> tuple[int, Outcome | None]:
-    """Tell the user of each outcome. Returns the exit status and the last one with an output."""
-    tally: Counter[str] = Counter()
-    statuses, done = set(), None
-    for outcome in _printed_as_json(outcomes) if json else outcomes:
-        if outcome.error:
-            note(str(outcome.error))
-            tally["failed"] += 1
-            statuses.add(outcome.error.exit_status)
-        elif outcome.skipped:
-            note(f"skipped {outcome.job.source}: {outcome.skipped}")
-            tally["skipped"] += 1
-            if outcome.job.target == STANDARD_STREAM:  # A pipeline must not go on with no image.
-                statuses.add(FarmError.exit_status)
-        else:
-            done = outcome
-            tally["resumed" if done.resumed else "written"] += 1
-            tally.update(size=done.size, source_size=done.source_size)
-    if done and done.content:
-        sys.stdout.buffer.write(done.content)
-        sys.stdout.flush()
-    elif done and not json and Path(done.job.target).is_file():  # A pipe may be our own stdout.
-        print(_summary(done, tally))
-    return min(statuses, default=0), done
-
-
-def _printed_as_json(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
-    """Print each row as it comes: memory stays flat, and a broken run still lists its work."""
-    stream, separator = sys.stdout, ""  # Taken now, because a progress bar diverts sys.stdout.
-    stream.write("[")
-    try:
-        for outcome in outcomes:
-            stream.write(separator + json_text.dumps(_row(outcome)))
-            separator = ", "
-            yield outcome
-    finally:
-        stream.write("]\n")
-
-
-def _row(outcome: Outcome) -> dict[str, Any]:
-    if outcome.error:
-        return {"input": outcome.job.source, "error": str(outcome.error)}
-    row = {
-        "input": outcome.job.source,
-        "output": None if outcome.skipped else outcome.job.target,
-        "colors": outcome.colors,
-        "mse": outcome.mse,
-        "bytes": outcome.size,
-    }
-    extras = {"skipped": outcome.skipped, "resumed": outcome.resumed}
-    return row | {key: value for key, value in extras.items() if value}
-
-
-def _summary(last: Outcome, tally: Counter[str]) -> str:
-    kinds = ("written", "resumed", "skipped", "failed")
-    if sum(tally[kind] for kind in kinds) > 1:
-        parts = [f"{tally[kind]:,} {kind}" for kind in kinds if tally[kind]]
-    else:
-        name = typer.format_filename(last.job.target) + " (resumed)" * last.resumed
-        parts = [
-            f"{name}: {last.colors} colours",
-            f"PSNR {last.psnr:.1f} dB" if last.mse else "exact",
-        ]
-    share = tally["size"] / tally["source_size"]
-    return ", ".join([*parts, f"{tally['size']:,} bytes ({share:.0%} of the input)"])
+def _save_palette(output: Output, content: bytes) -> None:
+    if output.path.is_file() and not output.force and output.path.read_bytes() != content:
+        raise InputError(f"{output} holds another palette; use --force to replace it")
+    write_file(output, content)

@@ -1,22 +1,28 @@
-"""The mark at the end of each output that tells what it was made from.
+"""The mark at the end of an output that tells what it was made from.
 
 It names no path. A PNG holds it as a private chunk and a GIF as an application extension, which
 viewers pass over. It ends with a checksum of all before it, so a changed file has no stamp.
+Small outputs have none: it would be a large share of their bytes, and they are quick to make again.
 """
 
+import hashlib
+import os
 import struct
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import deflate
 
+from farm.files import AnyPath
 from farm.media.chunks import PNG_SIGNATURE, png_chunk
 
 DIGEST_BYTES = 10
+SMALLEST_STAMPED = 8192  # bytes
 _FIELDS = struct.Struct(f">{DIGEST_BYTES}s{DIGEST_BYTES}sHd")
 _SIZE = _FIELDS.size + 4
 _PNG_END = png_chunk(b"IEND", b"")
 _GIF_END = b";"
+_PNG_NAME, _GIF_NAME = b"faRM", b"!\xff\x0bTPTRFARM1.0"
 
 
 class Stamp(NamedTuple):
@@ -33,10 +39,49 @@ def stamped(content: bytes, stamp: Stamp) -> bytes:
     return b"".join([image, _ending(image, stamp, is_png)])
 
 
-def read_stamp(path: Path) -> Stamp | None:
+def digest(stream: BinaryIO) -> bytes:
+    """Not hashlib.file_digest, which would make a second copy of standard input."""
+    sha = hashlib.sha256()
+    while block := stream.read(1 << 18):
+        sha.update(block)
+    return sha.digest()[:DIGEST_BYTES]
+
+
+def file_digest(path: AnyPath) -> bytes | None:
+    try:
+        with _open(path) as stream:
+            return digest(stream)
+    except OSError:
+        return None
+
+
+def is_result(path: AnyPath) -> bool:
+    """Whether a file has a stamp, or is too small for one and starts as our files do.
+
+    The second is a hint and no proof. Our encoders fill two fields that decoders ignore in a way
+    that few others do: the level in a PNG's zlib header, and a GIF's colour resolution.
+    """
+    try:
+        with _open(path) as stream:
+            start = stream.read(SMALLEST_STAMPED)
+    except OSError:
+        return False
+    if start.startswith(PNG_SIGNATURE):
+        hinted = start.partition(b"IDAT")[2].startswith(b"\x78\x5e")
+    else:
+        hinted = start.startswith(b"GIF89a") and start[10:11] >= b"\xf0"
+    return (hinted and len(start) < SMALLEST_STAMPED) or read_stamp(path) is not None
+
+
+def read_stamp(path: AnyPath) -> Stamp | None:
     """The stamp of a whole, unchanged output; None for any other file, or for none."""
     try:
-        content = path.read_bytes() if path.is_file() else b""
+        with _open(path) as stream:
+            stream.seek(max(0, stream.seek(0, os.SEEK_END) - 2 * _SIZE))
+            if _PNG_NAME not in (end := stream.read()) and _GIF_NAME not in end:
+                return None
+            stream.seek(0)
+            content = stream.read()
     except OSError:
         return None
     is_png = content.startswith(PNG_SIGNATURE)
@@ -53,5 +98,11 @@ def _ending(image: memoryview, stamp: Stamp, is_png: bool) -> bytes:
     fields = _FIELDS.pack(*stamp)
     body = fields + struct.pack(">I", deflate.crc32(fields, deflate.crc32(image)))
     if is_png:
-        return png_chunk(b"faRM", body) + _PNG_END
-    return b"!\xff\x0bTPTRFARM1.0" + bytes([_SIZE]) + body + b"\0" + _GIF_END
+        return png_chunk(_PNG_NAME, body) + _PNG_END
+    return _GIF_NAME + bytes([_SIZE]) + body + b"\0" + _GIF_END
+
+
+def _open(path: AnyPath) -> BinaryIO:
+    if not Path(path).is_file():  # Opening a pipe would wait for a writer.
+        raise FileNotFoundError(path)
+    return Path(path).open("rb")

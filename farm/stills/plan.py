@@ -1,142 +1,178 @@
-"""Which files a batch reads and where each result goes. No two results share a name."""
+"""Where each result of a batch goes. No two share a name, and none replaces another input."""
 
-import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from farm.errors import FarmError, InputError
-from farm.media.names import IMAGE_NAME
-from farm.media.stamp import read_stamp
+from farm.errors import InputError
+from farm.files import status
+from farm.media.stamp import file_digest, is_result, read_stamp
+from farm.stills.inputs import STANDARD_STREAM, Excluded, Input, images_in, is_folder, named_input
 
-STANDARD_STREAM = "-"
+_SUFFIX = "-farm"
 
 
-class Job(NamedTuple):
-    """Strings, not Paths, which take several times the memory in a long batch."""
+class Conversion(NamedTuple):
+    """One input and its output. Paths would take several times the memory of these strings."""
 
     source: str
     target: str
     problem: str | None = None  # why it cannot be done
-
-
-class Outcome(NamedTuple):
-    """How a job ended."""
-
-    job: Job
-    colors: int = 0
-    mse: float = 0
-    size: int = 0
-    source_size: int = 0
-    resumed: bool = False
-    skipped: str | None = None  # why it was not written
-    error: FarmError | None = None
-    content: bytes = b""  # only for standard output
+    onto_itself: bool = False
+    # The target is too small for a stamp, so it may be this source's result or another input.
+    doubtful: bool = False
 
     @property
-    def psnr(self) -> float:
-        """In dB. `mse` is summed over the three channels."""
-        return 10 * math.log10(3 * 255**2 / self.mse) if self.mse else math.inf
+    def copy(self) -> str:
+        """Where the source is copied if its result is skipped."""
+        return str(Path(self.target).with_name(Path(self.source).name))
 
 
 def names_one_file(inputs: Sequence[str], output: str | None) -> bool:
     """Whether `output` is the result's own name rather than a folder for results."""
-    if output is None or len(inputs) > 1 or _is_folder(inputs[0]):
+    if output is None or len(inputs) > 1 or is_folder(inputs[0]):
         return False
-    return not (output.endswith(os.sep) or _is_folder(output))
+    return not (output.endswith(os.sep) or is_folder(output))
 
 
-def plan_jobs(inputs: Sequence[str], output: str | None, kind: str) -> list[Job]:
-    """One job for each image of `inputs`. `kind` is png or gif."""
+def plan_batch(
+    inputs: Sequence[str], output: str | None, kind: str, excluded: Excluded, copies: bool = False
+) -> list[Conversion]:
+    """A conversion to `kind`, png or gif, for each image. With `copies`, inputs may be copied."""
     if output == "":
         raise InputError("the output's name is empty")
     if inputs[0] == STANDARD_STREAM and output is None:
         output = STANDARD_STREAM
     if output and names_one_file(inputs, output):
-        return [_named_job(inputs[0], output)]
+        found = named_input(inputs[0], alone=True)
+        planned = [Conversion(found.name, output, found.problem)] * (not excluded.covers(inputs[0]))
+        return planned if STANDARD_STREAM in (found.name, output) else _made_safe(planned, copies)
     if STANDARD_STREAM in (*inputs, output):
         raise InputError("standard input and output (-) carry one image, to or from one file")
-    if output and Path(output).exists() and not _is_folder(output):
+    if output and status(output) and not is_folder(output):
         raise InputError(f"{output} is a file, but these inputs need a folder to go to")
-    jobs = [job for name in inputs for job in _jobs_of(name, output, kind)]
-    return _without_collisions(jobs) if len(jobs) > 1 else jobs
+    images = _without_results_in_other_folders(list(_images(inputs, output, excluded)))
+    planned = [Conversion(each.name, _target(each, output, kind), each.problem) for each in images]
+    return _made_safe(planned, copies)
 
 
-def _is_folder(name: str) -> bool:
-    return name != STANDARD_STREAM and os.path.isdir(name)  # noqa: PTH112  Path's may raise.
+def plan_in_place(inputs: Sequence[str], excluded: Excluded) -> list[Conversion]:
+    """A conversion for each PNG, once, however many names it has."""
+    by_file: dict[object, Conversion] = {}
+    for name in inputs:
+        if excluded.covers(name):
+            continue
+        images = images_in(name, excluded) if is_folder(name) else [named_input(name, alone=False)]
+        for each in images:
+            # A link that was not named may lead out of the folders that the user asked for.
+            if each.inner and os.path.islink(each.name):  # noqa: PTH114  Path's may raise.
+                continue
+            found = status(each.name)
+            if each.name.lower().endswith(".png") or not found or is_folder(each.name):
+                conversion = Conversion(each.name, each.name, each.problem, onto_itself=True)
+                by_file.setdefault((found.st_dev, found.st_ino) if found else name, conversion)
+    return list(by_file.values())
 
 
-def _named_job(source: str, target: str) -> Job:
-    try:
-        if source != STANDARD_STREAM:
-            os.stat(source)  # noqa: PTH116  Path would take "" for this folder.
-    except OSError as error:
-        return Job(source, target, f"cannot read {source}: {error.strerror}")
-    return Job(source, target)
+def _images(inputs: Sequence[str], output: str | None, excluded: Excluded) -> Iterator[Input]:
+    for name in inputs:
+        if excluded.covers(name):
+            continue
+        if not is_folder(name):
+            yield named_input(name, alone=len(inputs) == 1)
+            continue
+        images = list(images_in(name, excluded, output))
+        # With -o, a result whose source has gone is the only copy of its picture, so it counts.
+        results = {each.name.rpartition(".")[0] + _SUFFIX for each in images} if output else None
+        images = [
+            each
+            for each in images
+            if not (
+                (results is None or each.name[:-4] in results) and _is_default_output(each.name)
+            )
+        ]
+        yield from images or [Input(name, problem=f"{name} holds no images")]
 
 
-def _jobs_of(name: str, output: str | None, kind: str) -> Iterator[Job]:
-    def target(source: Path, inner: Path) -> str:
-        if output is None:
-            return str(source.parent / f"{source.stem}-farm.{kind}")
-        return str(output / inner / f"{source.stem}.{kind}")
-
-    if not _is_folder(name):
-        yield _named_job(name, target(Path(name), Path()))
-        return
-    unreadable: list[OSError] = []
-    results = output and Path(output).resolve()
-    found = False
-    for folder, folders, files in os.walk(name, onerror=unreadable.append):
-        here = Path(folder)
-        folders[:] = sorted(f for f in folders if f[0] != "." and (here / f).resolve() != results)
-        inner = here.relative_to(name)
-        for file in sorted(files):
-            if IMAGE_NAME.fullmatch(file) and (output or not _is_default_output(here / file)):
-                found = True
-                yield Job(str(here / file), target(here / file, inner))
-    for error in unreadable:
-        yield Job(error.filename, "", f"cannot read {error.filename}: {error.strerror}")
-    if not (found or unreadable):
-        yield Job(name, "", f"{name} holds no images")
+def _target(image: Input, output: str | None, kind: str) -> str:
+    source = Path(image.name)
+    if output is None:
+        return str(source.parent / f"{source.stem}{_SUFFIX}.{kind}")
+    return str(Path(output, image.inner or "", f"{source.stem}.{kind}"))
 
 
-def _is_default_output(path: Path) -> bool:
-    return path.stem.endswith("-farm") and read_stamp(path) is not None
+def _is_default_output(name: str) -> bool:
+    return name[:-4].endswith(_SUFFIX) and is_result(name)
 
 
-def _without_collisions(jobs: list[Job]) -> list[Job]:
-    """Drop repeated inputs and earlier results, and mark the jobs that would lose data."""
+def _without_results_in_other_folders(images: list[Input]) -> list[Input]:
+    """Drop each image found in a folder whose stamp shows that it was made from another input."""
+    first_of_stem: dict[str, str] = {}
+    namesakes = defaultdict(list)
+    for each in images:
+        first = first_of_stem.setdefault(Path(each.name).stem, each.name)
+        if first != each.name:
+            namesakes[first].append(each.name)
+    results = set()
+    for first, others in namesakes.items():
+        stamps = {name: read_stamp(name) for name in (first, *others)}
+        if any(stamps.values()):
+            sources = {file_digest(name) for name, stamp in stamps.items() if not stamp}
+            results |= {name for name, stamp in stamps.items() if stamp and stamp.source in sources}
+    return [each for each in images if not (each.inner and each.name in results)]
+
+
+def _made_safe(planned: Iterable[Conversion], copies: bool) -> list[Conversion]:
+    """Drop repeated inputs and earlier results, and mark the conversions that would lose data."""
     real_folder = cache(os.path.realpath)  # Each look-up is slow on a cluster's file system.
     by_files = {
-        (_identity(j.source, real_folder), _identity(j.target, real_folder)): j for j in jobs
+        (_identity(each.source, real_folder), _identity(each.target, real_folder)): each
+        for each in planned
     }
-    written = {target for source, target in by_files if source != target}
-    kept = {
-        (source, target): job
-        for (source, target), job in by_files.items()
-        if not (source in written and read_stamp(Path(source)))
-    }
-    inputs_at_risk = {source for source, _ in kept if source in written}
+    sources = {source for source, _ in by_files}
+    results = set()
+    for (source, target), each in by_files.items():
+        if target in sources and target != source and not each.problem:
+            stamp = read_stamp(target)
+            if _is_default_output(target) or (stamp and stamp.source == file_digest(source)):
+                results.add(target)
+            elif not stamp and is_result(target):
+                results.add(target)
+                by_files[source, target] = each._replace(doubtful=True)
+    sources -= results
+    kept = {files: each for files, each in by_files.items() if files[0] in sources}
     first_writers: dict[str, tuple[str, str]] = {}
-    for files, job in kept.items():
-        source, target = files
-        if job.problem:
+    for files, each in kept.items():
+        if each.problem:
             continue
-        if (first := first_writers.setdefault(target, files)) != files:
-            kept[first], kept[files] = _colliding(kept[first], job), _colliding(job, kept[first])
-        elif target in inputs_at_risk and target != source:
-            problem = f"the output of {job.source} would replace the input {job.target}"
-            kept[files] = job._replace(problem=problem)
+        if (first := first_writers.setdefault(files[1], files)) != files:
+            kept[first], kept[files] = _colliding(kept[first], each), _colliding(each, kept[first])
+        elif files[0] == files[1] and _spelled_alike(each.source, each.target):
+            kept[files] = each._replace(onto_itself=True)
+        elif files[1] in sources:
+            kept[files] = each._replace(problem=would_replace(each.source, each.target))
+        elif copies and files[0] != _identity(each.copy, real_folder) in sources:
+            kept[files] = each._replace(problem=would_replace(each.source, each.copy))
     return list(kept.values())
 
 
-def _colliding(job: Job, rival: Job) -> Job:
-    problem = f"{job.source} and {rival.source} would both be written to {job.target}"
-    return job._replace(problem=f"{problem}; rename one, or convert them apart")
+def would_replace(source: str, target: str) -> str:
+    link = "" if _spelled_alike(target, os.path.realpath(target)) else ", through a link"
+    return f"the output of {source} would replace the input {target}{link}; give it another name"
+
+
+def _spelled_alike(one: str, other: str) -> bool:
+    """Whether two names are the same without following a link, which the user may not know of."""
+    return os.path.abspath(one) == os.path.abspath(other)  # noqa: PTH100
+
+
+def _colliding(each: Conversion, rival: Conversion) -> Conversion:
+    problem = f"{each.source} and {rival.source} would both be written to {each.target}"
+    return each._replace(problem=f"{problem}; rename one, or convert them separately")
 
 
 def _identity(name: str, real_folder: Callable[[str], str]) -> str:

@@ -82,6 +82,12 @@ def test_names_of_outputs_do_not_breed(quantize, tmp_path, arguments, outputs):
         ("a.png --method best", "method"),
         ("a.png --palette none.gpl", "none.gpl"),
         ("a.png --palette a.png --shared-palette", "choose one"),
+        ("a.png --palette a.png --quality 50", "--palette cannot go with --quality"),
+        ("a.png --in-place --format gif", "--in-place cannot go with --format"),
+        ("a.png --check -o out/", "--check cannot go with --output"),
+        ("- --in-place", "not standard input"),
+        ("a.png --copy-skipped", "-o DIR/"),
+        ("a.png --pattern plaid", "pattern"),
         ("in --save-palette p.gpl", "--shared-palette"),
         ("a.png --save-palette p.doc", ".gpl"),
         ("a.png --save-palette a.png --force", "one of the images"),
@@ -136,10 +142,12 @@ def test_pipes(quantize, launch):
     assert (done.returncode, done.stdout) == (0, Path("x.gif").read_bytes())
 
 
-def test_a_progress_bar_leaves_json_alone(quantize, launch):
+def test_a_progress_bar_leaves_json_alone(quantize):
     screen, terminal = os.openpty()
     streams = {"capture_output": False, "stdout": subprocess.PIPE, "stderr": terminal}
-    done = launch("quantize", "in", "--json", env=os.environ | {"TERM": "xterm"}, **streams)
+    code = "import farm.report.console as c, farm.cli.main as m; c.BAR_DELAY_S = 0; m.main()"
+    words = [sys.executable, "-c", code, "quantize", "in", "--json"]
+    done = subprocess.run(words, env=os.environ | {"TERM": "xterm"}, **streams)
     os.close(terminal)
     assert b"Images" in os.read(screen, 4096)
     os.close(screen)
@@ -180,9 +188,9 @@ def test_a_fixed_palette_keeps_its_colours_and_order(quantize):
 def test_a_shared_palette_serves_every_image_and_can_be_used_again(quantize):
     for number, color in enumerate([(255, 0, 0), (0, 0, 255)]):
         save(Path(f"in/flat{number}.png"), np.full((48, 64, 3), color, np.uint8))
-    flags = "--colors", 32, "--shared-palette", "--save-palette", "out/p.gpl"
+    flags = "--colors", 32, "--dither", 0, "--shared-palette", "--save-palette", "out/p.gpl"
     assert quantize("in", "-o", "out", *flags).returncode == 0
-    quantize("in", "-o", "again", "--palette", "out/p.gpl")
+    quantize("in", "-o", "again", "--palette", "out/p.gpl", "--dither", 0)
     palette = read_palette("out/p.gpl").tolist()
     assert len(palette) == 32
     for name in ("b.png", "deep/c.png", "flat0.png", "flat1.png"):

@@ -16,15 +16,15 @@ from pictures import contents, photo, save
 from farm.cli.main import execute
 from farm.cluster.launcher import mpiexec_command
 from farm.pools import LocalPool
-from farm.stills import batch
+from farm.stills import convert
 
 FILES = 60
 
 
 def test_finished_outputs_are_kept_wherever_the_folders_move(cli):
     for kind in ("png", "gif"):
-        for seed in range(3):
-            save(Path(f"in/{seed}.png"), photo(seed))
+        for seed, side in enumerate([160, 40, 40]):
+            save(Path(f"in/{seed}.png"), photo(seed, side, side))
         first = json.loads(cli("quantize", "in", "-o", "out", "--format", kind, "--json").stdout)
         whole = contents(Path("out"))
         inputs, outputs = Path("in").rename(f"in-{kind}"), Path("out").rename(kind)
@@ -40,12 +40,14 @@ def test_finished_outputs_are_kept_wherever_the_folders_move(cli):
 @pytest.mark.parametrize(
     "change",
     [
-        *("--colors 9", "--dither 0", "--metric rgb", "--effort 1", "--seed 1", "--method minvar"),
-        *("--shared-palette", "--palette p.hex", "input", "cut", "foreign"),
+        *("--colors 9", "--dither 0", "--metric rgb", "--effort 1", "--method minvar"),
+        *("--quality 30", "--pattern ordered"),
+        *("--palette p.hex", "input", "cut", "foreign"),
     ],
 )
-def test_another_output_is_never_taken_for_finished(cli, change):
-    save(Path("a.png"), photo())
+@pytest.mark.parametrize("side", [40, 300], ids=["unstamped", "stamped"])
+def test_another_output_is_never_taken_for_finished(cli, change, side):
+    save(Path("a.png"), photo(0, side, side))
     Path("p.hex").write_text("000000 ffffff")
     output = Path("x.png")
     cli("quantize", "a.png", "-o", output)
@@ -67,7 +69,7 @@ def test_another_output_is_never_taken_for_finished(cli, change):
 def test_a_shared_palette_depends_on_the_whole_collection(cli):
     arguments = "quantize", "in", "-o", "out", "--shared-palette", "--resume"
     for seed in range(2):
-        save(Path(f"in/{seed}.png"), photo(seed))
+        save(Path(f"in/{seed}.png"), photo(seed, 160, 160))
     cli(*arguments, "--save-palette", "p.gpl")
     assert cli(*arguments, "--save-palette", "p.gpl").stdout.startswith("2 resumed")
     save(Path("in/1.png"), photo(7))
@@ -81,7 +83,8 @@ def test_a_task_may_run_twice(cli, monkeypatch, output):
 
     for seed in range(2):
         save(Path(f"in/{seed}.png"), photo(seed))
-    cli("quantize", "in", "-o", "once")
+    shutil.copytree("in", "once")
+    cli("quantize", "once" if "force" in output else "in", "-o", "once", "--force")
     monkeypatch.setattr(LocalPool, "map", twice)
     assert cli("quantize", "in", "-o", *output.split()).returncode == 0
     assert contents(Path(output.split()[0])) == contents(Path("once"))
@@ -93,8 +96,8 @@ def test_an_image_too_large_for_memory_fails_alone(cli, monkeypatch):
             raise MemoryError
         return real_read(stream, srgb=srgb, name=name)
 
-    real_read = batch.read_image
-    monkeypatch.setattr(batch, "read_image", read)
+    real_read = convert.read_image
+    monkeypatch.setattr(convert, "read_image", read)
     for seed in range(2):
         save(Path(f"in/{seed}.png"), photo(seed))
     done = cli("quantize", "in", "-o", "out")
@@ -151,9 +154,7 @@ def check_and_resume(album, output, ranks, launch):
 def test_a_signal(album, launch, tmp_path, number, ranks):
     inputs, output = shutil.copytree(album[0], tmp_path / "in", symlinks=True), tmp_path / "out"
     if ranks:  # Open MPI passes a signal on a second late, so the last input never arrives.
-        last = max(inputs.iterdir())
-        last.unlink()
-        os.mkfifo(last)
+        shutil.copytree(album[0], inputs / "late", symlinks=True)
     with subprocess.Popen(
         command_line(inputs, output, ranks),
         stdin=subprocess.DEVNULL,
