@@ -1,9 +1,7 @@
-"""Clips that need no PyAV: GIF, APNG and WebP animations, and folders of frames."""
+"""GIF, APNG, WebP and AVIF animations, timed as a browser shows them."""
 
-import os
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -12,117 +10,93 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from farm.errors import InputError
-from farm.media.image import read_image
-from farm.media.names import IMAGE_NAME
-from farm.media.stored import check_size
+from farm.media.apng_reader import ApngLayers
+from farm.media.framing import Framing, Shape
+from farm.media.gif_reader import GifLayers
+from farm.media.image import read_image, upright
+from farm.media.layers import stack
 from farm.media.timing import TimedFrame
 
 if TYPE_CHECKING:
     from PIL import Image
 
-SIGNATURE = re.compile(rb"GIF8[79]a|\x89PNG|RIFF....WEBP", re.DOTALL)
-_NO_DELAY = Fraction(1, 10)  # How long browsers show a frame that names no usable delay.
+# Browsers show a frame for a tenth of a second if its delay is below 11 ms.
+_LEAST_DELAY, _DEFAULT_DELAY = Fraction(11, 1000), Fraction(1, 10)
 
 
-class Folder:
-    """The images of a folder, in natural order: frame2 comes before frame10."""
+class LayeredAnimation:
+    """A GIF or a PNG."""
 
-    plays = 0
+    def __init__(self, path: Path, kind: str, limit: int) -> None:
+        self._path, self.format = path, kind.lower()
+        with _naming(path):
+            self._layers = layers = (GifLayers if kind == "GIF" else ApngLayers)(path, limit)
+        self.shape = Shape(*layers.size, sideways=layers.orientation in range(5, 9))
+        self.plays = layers.plays
+        length = sum(map(_shown_for, layers.delays), Fraction(0))
+        self.seconds: float | None = float(length)
+        self.rate = len(layers.delays) / length
 
-    def __init__(self, path: Path, rate: Fraction, width: int | None) -> None:
-        self._path, self._rate, self._width = path, rate, width
-        try:
-            names = [entry.name for entry in os.scandir(path) if not entry.is_dir()]
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from error
-        self._names = sorted(filter(IMAGE_NAME.fullmatch, names), key=_natural)
-        if not self._names:
-            raise InputError(f"{path} holds no images")
-        self.seconds: float | None = float(len(self._names) / rate)
-        self._size: tuple[int, ...] = ()
+    def frames(self, start: Fraction, framing: Framing) -> Iterator[TimedFrame]:
+        layers, now = self._layers, Fraction(0)
 
-    def shots(self, start: Fraction) -> Iterator[TimedFrame]:
-        self._size = read_image(self._path / self._names[0]).pixels.shape[1::-1]
-        for number, name in enumerate(self._names):
-            yield TimedFrame(
-                number / self._rate, (number + 1) / self._rate, partial(self._load, name)
-            )
+        def load(screen: np.ndarray) -> np.ndarray:
+            return framing(upright(screen, layers.orientation), layers.metadata)
 
-    def _load(self, name: str) -> np.ndarray:
-        pixels = read_image(self._path / name, srgb=True).pixels
-        if (size := pixels.shape[1::-1]) != self._size:
-            raise InputError(
-                f"{self._path} has frames of unequal size: {self._names[0]} is"
-                f" {self._size[0]}x{self._size[1]}, but {name} is {size[0]}x{size[1]}"
-            )
-        return _scaled(pixels, self._width)
+        with _naming(self._path):
+            for delay, screen in zip(layers.delays, stack(layers, layers.size), strict=True):
+                yield TimedFrame(now, now := now + _shown_for(delay), partial(load, screen))
 
 
-class Animation:
-    """A GIF, an APNG or a WebP, composed as a browser shows it."""
+class PillowAnimation:
+    """A WebP or an AVIF, which Pillow has the format's own library compose."""
 
     seconds: float | None = None
 
-    def __init__(self, path: Path, width: int | None) -> None:
-        self._path, self._width = path, width
-        with self._opened() as image:
-            loop = image.info.get("loop")
-            # A GIF counts the repeats after the first play; the others count plays.
-            repeats = image.format == "GIF" and bool(loop)
-            self.plays: int = 1 if loop is None else loop + repeats
-            if image.format == "GIF" and not _has_trailer(path):
-                raise EOFError("it has no end mark")
+    def __init__(self, path: Path, kind: str, limit: int) -> None:
+        self._path, self.format, self._limit = path, kind.lower(), limit
+        with closing(self._images()) as images:
+            delay, first = next(images)
+        self.shape = Shape(*read_image(first, name=str(path)).pixels.shape[1::-1])
+        self.plays: int = first.info.get("loop", 0)
+        self.rate = 1 / delay
 
-    def shots(self, start: Fraction) -> Iterator[TimedFrame]:
+    def frames(self, start: Fraction, framing: Framing) -> Iterator[TimedFrame]:
+        def load(image: "Image.Image") -> np.ndarray:
+            picture = read_image(image, name=str(self._path))
+            return framing(picture.pixels, picture.metadata)
+
         now = Fraction(0)
-        with self._opened() as image:
-            # An APNG's default image is only for viewers that cannot animate.
-            first = int(image.info.get("default_image", False))
-            for number in range(first, getattr(image, "n_frames", 1)):
+        for delay, image in self._images():
+            yield TimedFrame(now, now := now + delay, partial(load, image))
+
+    def _images(self) -> Generator[tuple[Fraction, "Image.Image"], None, None]:
+        from farm.media.pillow import decoding  # Other clips need no Pillow, which is slow to load.
+
+        with (
+            _naming(self._path),
+            self._path.open("rb") as file,
+            decoding(file, self._limit) as image,
+        ):
+            elapsed = 0
+            for number in range(getattr(image, "n_frames", 1)):
                 image.seek(number)
-                check_size(*image.size)
                 frame = image.copy()
-                delay = (Fraction(image.info.get("duration") or 0) / 1000).limit_denominator(0xFFFF)
-                if delay <= (Fraction(1, 100) if image.format == "GIF" else 0):
-                    delay = _NO_DELAY
-                yield TimedFrame(now, now + delay, partial(self._load, frame))
-                now += delay
-
-    def _load(self, frame: "Image.Image") -> np.ndarray:
-        return _scaled(read_image(frame, srgb=True, name=str(self._path)).pixels, self._width)
-
-    @contextmanager
-    def _opened(self) -> Iterator["Image.Image"]:
-        from PIL import Image
-
-        from farm.media.pillow import DAMAGE
-
-        try:
-            with Image.open(self._path, formats=["GIF", "PNG", "WEBP"]) as image:
-                yield image
-        except InputError:
-            raise
-        except DAMAGE as error:
-            raise InputError(f"{self._path} is truncated or damaged ({error})") from error
+                # Pillow rounds to milliseconds. Going by the stamps keeps that from adding up.
+                end = frame.info.get("timestamp", elapsed) + frame.info.get("duration", 0)
+                yield _shown_for(Fraction(end - elapsed, 1000)), frame
+                elapsed = end
 
 
-def _has_trailer(path: Path) -> bool:
-    """Pillow takes a GIF that is cut between two frames for a shorter one."""
-    with path.open("rb") as stream:
-        stream.seek(max(0, path.stat().st_size - 256))  # Some writers pad the end.
-        return b"\0;" in stream.read()
+def _shown_for(delay: Fraction) -> Fraction:
+    return delay if delay >= _LEAST_DELAY else _DEFAULT_DELAY
 
 
-def _natural(name: str) -> tuple[list[str | int], str]:
-    parts = re.split(r"(\d+)", Path(name).stem.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
-
-
-def _scaled(pixels: np.ndarray, width: int | None) -> np.ndarray:
-    if width in (None, pixels.shape[1]):
-        return pixels
-    from PIL import Image
-
-    size = width, max(1, round(pixels.shape[0] * width / pixels.shape[1]))
-    check_size(*size)
-    return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS))
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"cannot read {path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error

@@ -55,7 +55,8 @@ def read_image(
             metadata = metadata.as_srgb()
     except InputError as error:
         raise type(error)(f"cannot read {name or 'the image'}: {error}") from error
-    return _upright(pixels, metadata, orientation)
+    sideways = orientation in range(5, 9)
+    return Picture(upright(pixels, orientation), metadata.sideways() if sideways else metadata)
 
 
 @contextmanager
@@ -106,19 +107,19 @@ def _decode(source: "BinaryIO | Image.Image", limit: int) -> Stored:
     return read_with_pillow(source, limit)
 
 
-def _upright(pixels: np.ndarray, metadata: Metadata, orientation: int | None) -> Picture:
+def upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
+    """Apply an EXIF orientation."""
     if orientation not in range(2, 9):
-        return Picture(pixels, metadata)
+        return pixels
     channels = pixels.shape[2]
-    stored = pixels.view(f"V{channels}")[..., 0]  # NumPy then moves whole pixels.
+    stored = pixels.view(f"V{channels * pixels.itemsize}")[..., 0]  # NumPy then moves whole pixels.
     if orientation in (3, 4, 6, 7):
         stored = stored[::-1]
     if orientation in (2, 3, 7, 8):
         stored = stored[:, ::-1]
-    sideways = orientation in (5, 6, 7, 8)
+    sideways = orientation in range(5, 9)
     shown = np.empty(stored.shape[::-1] if sideways else stored.shape, stored.dtype)
     for top in range(0, len(stored), _TURN_ROWS):
         rows = slice(top, top + _TURN_ROWS)
         (shown.T if sideways else shown)[rows] = stored[rows]
-    pixels = shown.view(np.uint8).reshape(*shown.shape, channels)
-    return Picture(pixels, metadata.sideways() if sideways else metadata)
+    return shown.view(pixels.dtype).reshape(*shown.shape, channels)

@@ -1,167 +1,142 @@
-"""Whatever PyAV decodes, as a player shows it."""
+"""Whatever FFmpeg decodes, as a player shows it."""
 
 import struct
-import threading
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation, VideoReformatter
+from av.filter import Graph
 
 from farm.errors import InputError
-from farm.media.stored import check_size
+from farm.media.decoding import Decoded, fraction, open_video
+from farm.media.framing import Framing, Shape
+from farm.media.image import upright
+from farm.media.profile import Metadata
+from farm.media.scaling import frame_pixels
+from farm.media.spaces import UNSPECIFIED, coded_conversion, knows_codes
+from farm.media.stored import TooManyPixelsError, check_size
 from farm.media.timing import TimedFrame
 
-_USUAL_RATE = 25
-_MOST_THREADS = 16  # FFmpeg advises against more.
-_HDR_CURVES = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
-# The other containers only estimate their length, so a shortfall proves nothing.
-_STATE_THEIR_LENGTH = ("mov", "matroska", "avi", "flv")
-# Pixels this close to square are left so: stretching would blur more than it mends.
-_NEARLY_SQUARE = Fraction(1, 10)
+# Matrices from YUV to RGB, by their codes in ITU-T H.273.
+_BT709, _BT601 = 1, 5
+_MATRICES = (_BT709, 4, _BT601, 6, 7, 9)
+_UNTAGGED = (0, UNSPECIFIED, 3)
+_MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 constant luminance", 14: "ICtCp", 15: "Dolby's IPT"}
+# Encoders write the primaries and the curve of SD television by habit, and FFmpeg ignores them.
+_SD_PRIMARIES, _SD_TRANSFER = (5, 6, 7), 5
+_NARROW_RANGE = 1
 
 
 class Movie:
-    """The main video stream of a file, scaled to `width` if that is given."""
+    """The main video stream of a file. Later frames are scaled to the size of the first."""
 
     plays = 0
 
-    def __init__(self, path: Path, width: int | None, threads: int) -> None:
-        self._path, self._width, self._threads = path, width, threads
-        self._reformatter, self._lock = VideoReformatter(), threading.Lock()
-        with self._opened() as (container, stream):
-            self._rate = stream.guessed_rate or stream.average_rate or Fraction(_USUAL_RATE)
-            self._aspect = stream.sample_aspect_ratio or Fraction(1)
-            self.seconds = (container.duration or 0) / av.time_base or None
+    def __init__(self, path: Path, limit: int, threads: int) -> None:
+        self._path, self._limit, self._threads = path, limit, threads
+        with open_video(path) as video:
+            codec = video.stream.codec_context
+            try:
+                check_size(max(1, codec.width), max(1, codec.height), limit)
+            except TooManyPixelsError as error:
+                raise TooManyPixelsError(f"cannot read {path}: {error}") from error
+            self.format, self.rate = video.family, video.rate
+            self.seconds = video.seconds
+            aspect = fraction(video.stream.sample_aspect_ratio) or Fraction(1)
+            # The container's own crop, such as QuickTime's clean aperture.
+            margins = struct.unpack("<4I", codec.coded_side_data.get("frame_cropping", bytes(16)))
+            first = next(video.frames(Fraction(0), 1, limit)).frame
+        top, bottom, left, right = margins
+        width, height = first.width - left - right, first.height - top - bottom
+        if min(width, height) < 1:
+            margins, width, height = (0, 0, 0, 0), first.width, first.height
+        self._margins, self._stored_size = margins, (first.width, first.height)
+        self._orientation = _orientation(first)
+        self.shape = Shape(width, height, aspect, sideways=self._orientation > 4)
 
-    def shots(self, start: Fraction) -> Iterator[TimedFrame]:
-        """The frames, from the last key frame before `start`."""
-        with self._opened() as (container, stream):
-            stream.codec_context.thread_type = "AUTO"
-            stream.codec_context.thread_count = min(self._threads, _MOST_THREADS)
-            frames = self._decode(container, stream)
-            if (first := next(frames, None)) is None:
-                raise InputError(f"{self._path} has no video frames")
-            origin, unit = first.pts or 0, stream.time_base or 1 / self._rate
-            # Without an index, a seek may land after `start`.
-            if start and first.pts is not None and _family(container) in ("mov", "matroska"):
-                container.seek(origin + int(start / unit), stream=stream)
-                frames = self._decode(container, stream)
-                if (first := next(frames, None)) is None:
-                    return
-            shown, began = first, ((first.pts or 0) - origin) * unit
-            for frame in frames:
-                if (frame.width, frame.height) != (first.width, first.height):
-                    raise InputError(
-                        f"{self._path} has frames of unequal size: {first.width}x{first.height},"
-                        f" then {frame.width}x{frame.height}"
-                    )
-                now = ((frame.pts or 0) - origin) * unit
-                if now <= began:  # Raw streams have no stamps, and AVI may have them out of order.
-                    now = began + 1 / self._rate
-                yield TimedFrame(began, now, partial(self._pixels, shown))
-                shown, began = frame, now
-            end = began + (shown.duration * unit or 1 / self._rate)
-            yield TimedFrame(began, end, partial(self._pixels, shown))
+    def frames(self, start: Fraction, framing: Framing) -> Iterator[TimedFrame]:
+        with open_video(self._path) as video:
+            decoded = video.frames(start, self._threads, self._limit)
+            for begin, end, frame in _deinterlaced(decoded):
+                metadata = self._take_colors(frame)
+                yield TimedFrame(begin, end, partial(self._pixels, frame, metadata, framing))
 
-    @contextmanager
-    def _opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-        try:
-            # An absolute path is never taken for a protocol, and a playlist may name only files.
-            options = {"protocol_whitelist": "file"}
-            with av.open(str(self._path.absolute()), "r", None, options) as container:
-                stream = container.streams.best("video")
-                cover = av.stream.Disposition.attached_pic
-                text = _family(container) == "tty"  # FFmpeg would film a text file scrolling.
-                if text or not isinstance(stream, av.VideoStream) or stream.disposition & cover:
-                    raise InputError(f"{self._path} has no video")
-                if stream.codec_context is None:
-                    raise InputError(f"cannot read {self._path}: PyAV lacks its codec")
-                yield container, stream
-        except av.FFmpegError as error:
-            raise InputError(
-                f"cannot read {self._path}: it is truncated, damaged or not a video"
-                f" ({error.strerror})"
-            ) from error
+    def _take_colors(self, frame: av.VideoFrame) -> Metadata:
+        """Leave FFmpeg only the step from YUV to RGB, and return the tags for our own conversion."""
+        if frame.format.is_rgb or frame.format.has_palette:
+            frame.colorspace = 0
+        elif frame.colorspace in _UNTAGGED:
+            is_hd = frame.width >= 1280 or frame.height > 576
+            frame.colorspace = 9 if frame.color_primaries == 9 else _BT709 if is_hd else _BT601
+        elif frame.colorspace not in _MATRICES:
+            name = _MATRIX_NAMES.get(frame.colorspace, f"number {frame.colorspace} of H.273")
+            raise InputError(f"cannot read {self._path}: its colour matrix, {name}, is unsupported")
+        primaries, transfer = frame.color_primaries, frame.color_trc
+        frame.color_primaries = frame.color_trc = UNSPECIFIED
+        primaries = 1 if primaries in (*_UNTAGGED, *_SD_PRIMARIES) else primaries
+        transfer = 1 if transfer in (*_UNTAGGED, _SD_TRANSFER) else transfer
+        # FFmpeg widens the range of YUV, but not that of plain grey.
+        narrow = frame.color_range == _NARROW_RANGE and frame.format.name.startswith(("gray", "ya"))
+        cicp = bytes([primaries & 255, min(transfer, 255), 0, not narrow])
+        if knows_codes(cicp) and not coded_conversion(cicp):
+            profile = frame.side_data.get("ICC_PROFILE")
+            return Metadata(icc=None if profile is None else bytes(profile)).checked(b"RGB")
+        return Metadata(cicp=cicp)
 
-    def _decode(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-        decoder = _decoder(stream)
-        reached = 0.0
-        # The length that a container states is that of its longest stream, which may be the sound.
-        for packet in container.demux():
-            if packet.size and packet.time_base:
-                stamp = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
-                reached = max(reached, float(stamp * packet.time_base))
-            if packet.stream is stream:
-                if packet.is_corrupt:
-                    raise InputError(f"{self._path} is truncated or damaged at {reached:.2f} s")
-                yield from decoder.decode(packet)
-        stated = self.seconds or 0
-        if _family(container) == "avi":  # FFmpeg shortens the duration of a truncated one.
-            stated = float(stream.frames * (stream.time_base or 0))
-        if _family(container) in _STATE_THEIR_LENGTH and stated - reached > 2 / self._rate + 0.05:
-            raise InputError(
-                f"{self._path} is truncated: it ends at {reached:.2f} of {stated:.2f} s"
-            )
-
-    def _pixels(self, frame: av.VideoFrame) -> np.ndarray:
-        across, down, sideways = _orientation(frame)
-        width, height = self._shown_size(frame, sideways)
-        has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
-        hdr = frame.color_trc in _HDR_CURVES
-        with self._lock:
-            pixels = self._reformatter.reformat(
-                frame,
-                width,
-                height,
-                "rgba" if has_alpha else "rgb24",
-                interpolation=Interpolation.BICUBIC if width != frame.width else None,
-                src_color_range=frame.color_range,
-                dst_color_trc=ColorTrc.BT709 if hdr else None,
-                dst_color_primaries=ColorPrimaries.BT709 if hdr else None,
-                threads=1,
-            ).to_ndarray()
-        if sideways:
-            pixels = pixels.transpose(1, 0, 2)
-        return pixels[::down, ::across]
-
-    def _shown_size(self, frame: av.VideoFrame, sideways: bool) -> tuple[int, int]:
-        """The size to scale a frame to before it is turned upright."""
-        width, height = frame.width * self._aspect, Fraction(frame.height)
-        if self._width:
-            scale = self._width / (height if sideways else width)
-            width, height = width * scale, height * scale
-        elif abs(self._aspect - 1) < _NEARLY_SQUARE:
-            width = Fraction(frame.width)
-        size = max(1, round(width)), max(1, round(height))
-        check_size(*size)
-        return size
+    def _pixels(self, frame: av.VideoFrame, metadata: Metadata, framing: Framing) -> np.ndarray:
+        parts = frame.format.components
+        has_alpha = frame.format.has_palette or any(part.is_alpha for part in parts)
+        # A conversion magnifies rounding errors, so it starts from 16 bits.
+        deep = metadata.cicp and len(parts) == 3 and not frame.format.is_rgb
+        layout = "rgba" if has_alpha else "rgb48le" if deep else "rgb24"
+        if framing.plain_filter and not has_alpha and not any(self._margins):
+            size = framing.size[::-1] if self.shape.sideways else framing.size
+            samples = frame_pixels(frame, layout, size, framing.plain_filter)
+        else:
+            samples = frame_pixels(frame, layout)
+            if (frame.width, frame.height) == self._stored_size:
+                top, bottom, left, right = self._margins
+                samples = samples[top : frame.height - bottom, left : frame.width - right]
+        return framing(upright(samples, self._orientation), metadata)
 
 
-def _family(container: InputContainer) -> str:
-    return container.format.name.split(",")[0]
+def _deinterlaced(decoded: Iterator[Decoded]) -> Iterator[Decoded]:
+    """The frames, with one whole picture in the place of each that is marked as interlaced."""
+
+    def kind(item: Decoded) -> tuple[int, int, str] | None:
+        frame = item.frame
+        interlaced = frame.interlaced_frame and min(frame.width, frame.height) >= 16
+        return (frame.width, frame.height, frame.format.name) if interlaced else None
+
+    for interlaced, run in groupby(decoded, kind):
+        yield from _filtered(run) if interlaced else run
 
 
-def _decoder(stream: av.VideoStream) -> Any:
-    """The stream's decoder, or libvpx for WebM with alpha, which FFmpeg's own would drop."""
-    name = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(stream.codec_context.name)
-    if name and "alpha_mode" in map(str.lower, stream.metadata):
-        return av.VideoCodecContext.create(name, "r")
-    return stream.codec_context
+def _filtered(run: Iterator[Decoded]) -> Iterator[Decoded]:
+    first, graph = next(run), Graph()
+    graph.threads = 1
+    source = graph.add_buffer(first.frame, time_base=Fraction(1))
+    graph.link_nodes(source, graph.add("bwdif", "send_frame"), graph.add("buffersink")).configure()
+    waiting: deque[Decoded] = deque()
+    for item in chain([first], run, [None]):
+        graph.vpush(item and item.frame)
+        waiting.extend([item] if item else [])
+        # The filter looks one frame ahead.
+        while len(waiting) > bool(item):
+            yield waiting.popleft()._replace(frame=graph.vpull())
 
 
-def _orientation(frame: av.VideoFrame) -> tuple[int, int, bool]:
-    """The steps across and down, 1 or -1, and whether rows become columns first."""
+def _orientation(frame: av.VideoFrame) -> int:
+    """The frame's display matrix as an EXIF orientation."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
-        return 1, 1, False
+        return 1
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
-    sideways = abs(b) > abs(a)
-    across, down = (c, b) if sideways else (a, d)
-    return -1 if across < 0 else 1, -1 if down < 0 else 1, sideways
+    if abs(b) > abs(a):
+        return ((5, 8), (6, 7))[c < 0][b < 0]
+    return ((1, 4), (2, 3))[a < 0][d < 0]

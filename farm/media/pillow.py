@@ -19,6 +19,7 @@ from farm.media.stored import (
     ORIENTATION_TAG,
     SeveralFramesError,
     Stored,
+    TooManyPixelsError,
     animation_error,
     check_size,
     strips,
@@ -38,7 +39,7 @@ def read_with_pillow(source: BinaryIO | Image.Image, limit: int) -> Stored:
     """Decode a still image of at most `limit` pixels."""
     with decoding(source, limit) as image:
         _refuse_several_images(image)
-        return stored_frame(image)
+        return _stored(image)
 
 
 @contextmanager
@@ -54,7 +55,7 @@ def decoding(source: BinaryIO | Image.Image, limit: int) -> Iterator[Image.Image
     except InputError:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise InputError(f"it is above the limit of {limit:,} pixels") from error
+        raise TooManyPixelsError(f"it is above the limit of {limit:,} pixels") from error
     except DAMAGE as error:
         raise InputError(f"it is truncated, damaged or of an unsupported kind ({error})") from error
 
@@ -117,8 +118,7 @@ def _refuse_several_images(image: Image.Image) -> None:
         raise SeveralFramesError(f"it has {pages} pages; save them as separate files")
 
 
-def stored_frame(image: Image.Image) -> Stored:
-    """Decode the image, or the current frame of an animation."""
+def _stored(image: Image.Image) -> Stored:
     image.load()
     space = b"CMYK" if image.mode == "CMYK" else b"GRAY" if image.mode in _GREY_MODES else b"RGB"
     metadata = Metadata.from_pillow_info(image.info).checked(space)

@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from zlib_ng import zlib_ng
@@ -28,68 +28,99 @@ _ADAM7 = (
     (0, 1, 2, 2),
     (1, 0, 2, 1),
 )
-_WANTED = b"IHDR PLTE tRNS iCCP gAMA cHRM sRGB cICP mDCV cLLI pHYs eXIf acTL".split()
+_WANTED = b"IHDR PLTE tRNS iCCP gAMA cHRM sRGB cICP mDCV cLLI pHYs eXIf acTL fcTL".split()
 _PIECE_BYTES = 1 << 18
 _INFLATE_ERROR: type[Exception] = zlib_ng.error  # type: ignore[assignment]
 _MAX_PROFILE_BYTES = 1 << 26
 
 
-def read_png(stream: BinaryIO, limit: int) -> Stored:
-    """Decode a PNG of at most `limit` pixels."""
-    chunks, data_spans = _scan(stream)
-    if len(chunks.get(b"IHDR", b"")) != 13:
-        raise _damaged("its header is missing or fails its checksum")
-    width, height, depth, kind, method, interlaced = struct.unpack(">IIBBHB", chunks[b"IHDR"])
-    if kind not in _CHANNELS or depth not in _DEPTHS.get(kind, (8, 16)) or method or interlaced > 1:
-        raise _damaged(f"its header is not valid (colour type {kind}, {depth} bits)")
-    check_size(width, height, limit)
-    if int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1:
-        raise animation_error()
+class Span(NamedTuple):
+    """The place of a chunk's compressed pixels, and the checksum of what comes before them."""
 
-    layout = _Layout(kind, depth, chunks)
-    pixels = np.empty((height, width, 4 if layout.has_alpha else 3), np.uint8)
-    data = _Inflater(_pieces(stream, data_spans))
-    for top, left, down, across in _ADAM7 if interlaced else [(0, 0, 1, 1)]:
-        if (part := pixels[top::down, left::across]).size:
-            _read_pass(data, layout, part)
-    data.finish()
-    return Stored(pixels, _metadata(chunks, grey=kind in (_GREY, _GREY_ALPHA)), _turn(chunks))
+    start: int
+    length: int
+    checksum: int
+
+
+def read_png(stream: BinaryIO, limit: int) -> Stored:
+    """Decode a still PNG of at most `limit` pixels."""
+    png = PngFile(stream, limit)
+    if png.frame_count > 1:
+        raise animation_error()
+    return Stored(png.pixels(stream, png.image, png.size), png.metadata, png.orientation)
+
+
+class PngFile:
+    """What the chunks of a PNG say, and where its pixels are."""
+
+    def __init__(self, stream: BinaryIO, limit: int) -> None:
+        self.image: list[Span] = []
+        self.frames: list[tuple[bytes, list[Span]]] = []  # An animation's, each with its fcTL.
+        chunks = self._scan(stream)
+        if len(header := chunks.get(b"IHDR", b"")) != 13:
+            raise _damaged("its header is missing or fails its checksum")
+        width, height, depth, kind, method, interlaced = struct.unpack(">IIBBHB", header)
+        valid = kind in _CHANNELS and depth in _DEPTHS.get(kind, (8, 16))
+        if not valid or method or interlaced > 1:
+            raise _damaged(f"its header is not valid (colour type {kind}, {depth} bits)")
+        check_size(width, height, limit)
+        self.size, self._passes = (width, height), _ADAM7 if interlaced else ((0, 0, 1, 1),)
+        self._layout = _Layout(kind, depth, chunks)
+        self.metadata = _metadata(chunks, grey=kind in (_GREY, _GREY_ALPHA))
+        self.orientation = _orientation(chunks)
+        animation = chunks.get(b"acTL", b"")
+        self.frame_count, self.plays = int.from_bytes(animation[:4]), int.from_bytes(animation[4:8])
+
+    def pixels(self, stream: BinaryIO, spans: list[Span], size: tuple[int, int]) -> np.ndarray:
+        """Decode the image, or a frame."""
+        pixels = np.empty((size[1], size[0], 4 if self._layout.has_alpha else 3), np.uint8)
+        data = _Inflater(_pieces(stream, spans))
+        for top, left, down, across in self._passes:
+            if (part := pixels[top::down, left::across]).size:
+                _read_pass(data, self._layout, part)
+        data.finish()
+        return pixels
+
+    def _scan(self, stream: BinaryIO) -> dict[bytes, bytes]:
+        """Note where the pixels are, and return the other sound chunks that we use."""
+        chunks: dict[bytes, bytes] = {}
+        start, end = len(PNG_SIGNATURE), stream.seek(0, io.SEEK_END)
+        while start + 12 <= end:
+            stream.seek(start)
+            length, kind = struct.unpack(">I4s", stream.read(8))
+            if kind == b"IEND" or start + 12 + length > end:
+                break
+            if kind in (b"IDAT", b"fdAT"):
+                number = stream.read(4 if kind == b"fdAT" else 0)
+                span = Span(stream.tell(), length - len(number), zlib_ng.crc32(kind + number))
+                if kind == b"IDAT":
+                    self.image.append(span)
+                if self.frames:
+                    self.frames[-1][1].append(span)
+            elif kind in _WANTED:
+                body = stream.read(length)
+                if zlib_ng.crc32(kind + body) != int.from_bytes(stream.read(4)):
+                    if kind in (b"PLTE", b"tRNS", b"acTL", b"fcTL"):
+                        raise _damaged(f"its {kind.decode()} chunk fails its checksum")
+                elif kind == b"fcTL":
+                    self.frames.append((body, []))
+                else:
+                    chunks.setdefault(kind, body)
+            elif kind[:1].isupper():
+                raise InputError(f"the PNG needs the unknown chunk {repr(kind)[1:]}")
+            start += 12 + length
+        return chunks
 
 
 def _damaged(reason: str) -> InputError:
     return InputError(f"the PNG is damaged: {reason}")
 
 
-def _scan(stream: BinaryIO) -> tuple[dict[bytes, bytes], list[tuple[int, int]]]:
-    """The sound chunks that we use, and the place and length of each chunk of pixel data."""
-    chunks: dict[bytes, bytes] = {}
-    spans = []
-    start, end = len(PNG_SIGNATURE), stream.seek(0, io.SEEK_END)
-    while start + 12 <= end:
-        stream.seek(start)
-        length, kind = struct.unpack(">I4s", stream.read(8))
-        if kind == b"IEND" or start + 12 + length > end:
-            break
-        if kind == b"IDAT":
-            spans.append((start + 8, length))
-        elif kind in _WANTED:
-            body = stream.read(length)
-            if zlib_ng.crc32(kind + body) == int.from_bytes(stream.read(4)):
-                chunks.setdefault(kind, body)
-            elif kind in (b"PLTE", b"tRNS", b"acTL"):
-                raise _damaged(f"its {kind.decode()} chunk fails its checksum")
-        elif kind[:1].isupper():
-            raise InputError(f"the PNG needs the unknown chunk {repr(kind)[1:]}")
-        start += 12 + length
-    return chunks, spans
-
-
-def _pieces(stream: BinaryIO, spans: list[tuple[int, int]]) -> Iterator[bytearray]:
+def _pieces(stream: BinaryIO, spans: list[Span]) -> Iterator[bytearray]:
     """The compressed data, in pieces of about one size however it was cut into chunks."""
     piece = bytearray()
-    for start, length in spans:
+    for start, length, checksum in spans:
         stream.seek(start)
-        checksum = zlib_ng.crc32(b"IDAT")
         for done in range(0, length, _PIECE_BYTES):
             part = stream.read(min(_PIECE_BYTES, length - done))
             checksum = zlib_ng.crc32(part, checksum)
@@ -222,9 +253,9 @@ def _metadata(chunks: dict[bytes, bytes], grey: bool) -> Metadata:
     ).checked(b"GRAY" if grey else b"RGB")
 
 
-def _turn(chunks: dict[bytes, bytes]) -> int | None:
+def _orientation(chunks: dict[bytes, bytes]) -> int | None:
     if b"eXIf" not in chunks:
         return None
-    from farm.media.pillow import exif_orientation
+    from farm.media.pillow import exif_orientation  # Pillow is slow to load.
 
     return exif_orientation(chunks[b"eXIf"])

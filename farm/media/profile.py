@@ -16,7 +16,7 @@ from farm.media.spaces import (
     knows_codes,
     spans_colors,
 )
-from farm.media.stored import strips, to_8_bits
+from farm.media.stored import strips
 
 __all__ = ["INCHES_A_METRE", "PNG_FIXED_POINT", "SRGB_PRIMARIES", "Metadata", "convert_to_srgb"]
 
@@ -90,14 +90,17 @@ def convert_to_srgb(pixels: np.ndarray, metadata: Metadata) -> None:
 
 
 def in_srgb(samples: np.ndarray, metadata: Metadata) -> np.ndarray:
-    """H x W x 3 or 4 samples of 8 or 16 bits as 8-bit sRGB. They are left unchanged."""
+    """H x W x 3 or 4 samples as 8-bit sRGB. They are left unchanged.
+
+    They may be deep (see `spaces.DEEP_WHITE`) if they are opaque and a cICP is to be converted.
+    """
     conversion = srgb_conversion(metadata)
     if not conversion:
-        return to_8_bits(samples)
+        return samples
     pixels = np.empty(samples.shape, np.uint8)
+    pixels[..., 3:] = samples[..., 3:]
     for rows in strips(*samples.shape[:2]):
         pixels[rows, :, :3] = conversion(samples[rows, :, :3])
-        pixels[rows, :, 3:] = to_8_bits(samples[rows, :, 3:])
     return pixels
 
 
@@ -137,7 +140,7 @@ def _icc_conversion(icc: bytes, space: bytes) -> Conversion | None:
         return None  # Viewers ignore a damaged profile.
 
     def convert(samples: np.ndarray) -> np.ndarray:
-        levels = to_8_bits(samples[..., 0] if mode == "L" else samples)
+        levels = samples[..., 0] if mode == "L" else samples
         image = Image.frombytes(mode, levels.shape[1::-1], levels.tobytes())
         return np.asarray(transform.apply(image))
 

@@ -30,6 +30,8 @@ _PRIMARIES = {
     12: (*_D65, *_P3),  # Display P3
     22: (*_D65, 0.63, 0.34, 0.295, 0.605, 0.155, 0.077),  # EBU 3213
 }
+# Deep samples are uint16, as FFmpeg makes them from video: 8-bit levels and 8 bits of fraction.
+DEEP_WHITE = 255 * 256
 _BRADFORD = ((0.8951, 0.2664, -0.1614), (-0.7502, 1.7135, 0.0367), (0.0389, -0.0685, 1.0296))
 _DISPLAY_EXPONENT = 2.2
 _HDR_WHITE_NITS = 203  # ITU-R BT.2408's level for white paper and graphics.
@@ -39,10 +41,6 @@ _ROOTS = np.linspace(0, 1, 4096)  # The kernel's tables are indexed by square ro
 
 def _power(exponent: float) -> Curve:
     return lambda values: values**exponent
-
-
-def _from_srgb(signal: np.ndarray) -> np.ndarray:
-    return np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
 
 
 def _to_srgb(light: np.ndarray) -> np.ndarray:
@@ -67,20 +65,16 @@ class _Transfer(NamedTuple):
     gain: Curve | None = None  # A factor for a pixel's light, from its luminance.
 
 
-_SRGB = _Transfer(_from_srgb)
-# Screens show ordinary video's values as they are. So it is encoded again by its own curve
-# (BT.1886), and a wide-gamut clip matches its BT.709 edition.
-_VIDEO = _Transfer(_power(2.4), _power(1 / 2.4))
+# Screens show sRGB and ordinary video as they are, by a power of 2.2 or of 2.4 (BT.1886). So each
+# is encoded again by its own curve, and a wide-gamut clip matches its BT.709 edition.
 _GAMMA_22 = _Transfer(_power(_DISPLAY_EXPONENT), _power(1 / _DISPLAY_EXPONENT))
-_AS_THEY_ARE = (_SRGB, _VIDEO, _GAMMA_22)
+_VIDEO = _Transfer(_power(2.4), _power(1 / 2.4))
 _HLG_PEAK = _HLG_NITS / _HDR_WHITE_NITS
 _TRANSFERS = {
     **dict.fromkeys((1, 6, 7, 11, 12, 14, 15), _VIDEO),
-    UNSPECIFIED: _SRGB,
-    4: _GAMMA_22,
+    **dict.fromkeys((UNSPECIFIED, 4, 13), _GAMMA_22),
     5: _Transfer(_power(2.8), _GAMMA_22.encode),
     8: _Transfer(_power(1)),
-    13: _SRGB,
     16: _Transfer(_from_pq, peak=_PQ_NITS / _HDR_WHITE_NITS),
     17: _Transfer(_power(2.6)),  # Digital cinema
     18: _Transfer(_from_hlg, peak=_HLG_PEAK, gain=lambda luminance: _HLG_PEAK * luminance**0.2),
@@ -88,7 +82,7 @@ _TRANSFERS = {
 
 
 class Conversion:
-    """Turns H x W x 3 samples, uint8 or uint16, into 8-bit sRGB."""
+    """Turns H x W x 3 samples, of 8 bits or deep, into 8-bit sRGB."""
 
     def __init__(self, primaries: tuple[float, ...], transfer: _Transfer, narrow: bool) -> None:
         self._transfer, self._narrow = transfer, narrow
@@ -99,9 +93,9 @@ class Conversion:
         self._light: dict[int, np.ndarray] = {}
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        white = np.iinfo(samples.dtype).max
+        white = 255 if samples.dtype == np.uint8 else DEEP_WHITE
         if white not in self._light:
-            signal = np.linspace(0, 1, white + 1)
+            signal = np.minimum(np.arange(np.iinfo(samples.dtype).max + 1) / white, 1)
             signal = ((255 * signal - 16) / 219).clip(0, 1) if self._narrow else signal
             self._light[white] = self._transfer.decode(signal).astype(np.float32)
         colors = np.empty(samples.shape, np.uint8)
@@ -125,7 +119,7 @@ def knows_codes(cicp: bytes) -> bool:
 def coded_conversion(cicp: bytes) -> Conversion | None:
     """For the four bytes of a cICP chunk. None means that the values are right as they are."""
     primaries, transfer, narrow = _PRIMARIES[cicp[0]], _TRANSFERS[cicp[1]], not cicp[3]
-    if primaries == SRGB_PRIMARIES and transfer in _AS_THEY_ARE and not narrow:
+    if primaries == SRGB_PRIMARIES and transfer in (_GAMMA_22, _VIDEO) and not narrow:
         return None
     return Conversion(primaries, transfer, narrow)
 

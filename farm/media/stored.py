@@ -20,6 +20,10 @@ class SeveralFramesError(InputError):
     """A file that should hold one image is an animation, or has several pages."""
 
 
+class TooManyPixelsError(InputError):
+    """An image is above a limit on its size."""
+
+
 class Stored(NamedTuple):
     """RGB or RGBA pixels in the order of the file, with the EXIF orientation still to apply."""
 
@@ -32,7 +36,7 @@ def check_size(width: int, height: int, max_pixels: int | None = None) -> None:
     """Refuse an image that is empty, or has more pixels than `max_pixels` or our own limit."""
     limit = _own_limit(max_pixels)
     if width * height > limit:
-        raise InputError(f"{width:,} x {height:,} pixels is above the limit of {limit:,}")
+        raise TooManyPixelsError(f"{width:,} x {height:,} pixels is above the limit of {limit:,}")
     if width * height == 0:
         raise InputError("the image has no pixels")
 
@@ -60,9 +64,6 @@ def strips(height: int, width: int) -> Iterator[slice]:
 
 
 def to_8_bits(samples: np.ndarray) -> np.ndarray:
-    """Round 16-bit samples. Those of 8 bits are returned as they are."""
-    if samples.dtype == np.uint8:
-        return samples
     return ((samples.astype(np.uint32) + 128) // 257).astype(np.uint8)
 
 

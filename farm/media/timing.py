@@ -21,49 +21,53 @@ class TimedFrame:
 
 
 def trim(
-    shots: Iterable[TimedFrame], start: Fraction, duration: Fraction | None
+    frames: Iterable[TimedFrame], start: Fraction, duration: Fraction | None
 ) -> Iterator[TimedFrame]:
     """The part of a clip that begins at `start`, with times counted from there."""
-    for shot in shots:
-        begin, end = max(shot.start - start, Fraction(0)), shot.end - start
+    for frame in frames:
+        begin, end = max(frame.start - start, Fraction(0)), frame.end - start
         if duration is not None and end >= duration:
-            yield replace(shot, start=begin, end=duration)
+            yield replace(frame, start=begin, end=duration)
             return
         if end > 0:
-            yield replace(shot, start=begin, end=end)
+            yield replace(frame, start=begin, end=end)
 
 
-def resample(shots: Iterable[TimedFrame], rate: Fraction) -> Iterator[TimedFrame]:
-    """What is on screen `rate` times a second. The length is kept."""
+def at_speed(frames: Iterable[TimedFrame], speed: Fraction) -> Iterator[TimedFrame]:
+    return (replace(frame, start=frame.start / speed, end=frame.end / speed) for frame in frames)
+
+
+def resample(frames: Iterable[TimedFrame], rate: Fraction) -> Iterator[TimedFrame]:
+    """What is on screen `rate` times per second. The length is kept."""
     slack = min(_STAMP_ERROR, 1 / (2 * rate))
     number, waiting = 0, None
-    for shot in shots:
-        while (start := number / rate) + slack < shot.end or waiting is None:
+    for frame in frames:
+        while (start := number / rate) + slack < frame.end or waiting is None:
             if waiting:
                 yield replace(waiting, end=start)
-            number, waiting = number + 1, replace(shot, start=start)
+            number, waiting = number + 1, replace(frame, start=start)
     if waiting:
-        yield replace(waiting, end=shot.end)
+        yield replace(waiting, end=frame.end)
 
 
-class Spacer:
+class FrameDropper:
     """Drops frames until none is shown for less than `shortest`, keeping the clip's length."""
 
     def __init__(self, shortest: Fraction) -> None:
         self.shortest = shortest
         self.dropped = 0
 
-    def __call__(self, shots: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+    def __call__(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
         kept: list[TimedFrame] = []  # Two wait, since the last may yet prove too short.
-        for shot in shots:
-            start = max(shot.start, kept[-1].start + self.shortest) if kept else shot.start
-            if kept and start >= shot.end:
+        for frame in frames:
+            start = max(frame.start, kept[-1].start + self.shortest) if kept else frame.start
+            if kept and start >= frame.end:
                 self.dropped += 1
-                kept[-1] = replace(kept[-1], end=shot.end)
+                kept[-1] = replace(kept[-1], end=frame.end)
                 continue
             if kept:
                 kept[-1] = replace(kept[-1], end=start)
-            kept.append(replace(shot, start=start))
+            kept.append(replace(frame, start=start))
             if len(kept) > 2:
                 yield kept.pop(0)
         if kept and kept[-1].end - kept[-1].start < self.shortest:

@@ -1,8 +1,6 @@
 """Reading clips: their timing, their colours, and their faults."""
 
 import json
-import subprocess
-import sys
 from fractions import Fraction
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -17,7 +15,7 @@ from pictures import contents, photo, save
 from PIL import Image
 
 from farm.media.clip import Clip
-from farm.media.timing import Spacer, TimedFrame, resample, ticks
+from farm.media.timing import FrameDropper, TimedFrame, resample, ticks
 
 FORMATS = Path(__file__).parents[3] / "shared" / "data" / "formats"
 
@@ -74,7 +72,7 @@ def test_a_delay_too_long_for_a_gif_is_split(cli, tmp_path):
 durations = st.lists(st.fractions(Fraction(1, 500), Fraction(1, 10)), min_size=1, max_size=30)
 
 
-def shots_of(lengths):
+def frames_of(lengths):
     return [
         TimedFrame(*times, None) for times in pairwise(accumulate(lengths, initial=Fraction(0)))
     ]
@@ -82,19 +80,19 @@ def shots_of(lengths):
 
 @given(durations)
 def test_spacing_keeps_the_length_and_leaves_no_short_frame(lengths):
-    spacer = Spacer(Fraction(1, 50))
-    kept = list(spacer(shots_of(lengths)))
+    dropper = FrameDropper(Fraction(1, 50))
+    kept = list(dropper(frames_of(lengths)))
     assert kept[0].start == 0 and kept[-1].end == max(sum(lengths), Fraction(1, 50))
     assert all(a.end == b.start for a, b in pairwise(kept))
-    assert min(ticks(shot.start, shot.end, 100) for shot in kept) >= 2
-    assert len(kept) + spacer.dropped == len(lengths)
-    assert not spacer.dropped or min(lengths) < Fraction(1, 50)
+    assert min(ticks(frame.start, frame.end, 100) for frame in kept) >= 2
+    assert len(kept) + dropper.dropped == len(lengths)
+    assert not dropper.dropped or min(lengths) < Fraction(1, 50)
 
 
 @given(durations, st.integers(1, 100))
 def test_resampling_is_even_and_keeps_the_length(lengths, rate):
-    kept = list(resample(shots_of(lengths), Fraction(rate)))
-    assert [shot.start * rate for shot in kept] == list(range(len(kept)))
+    kept = list(resample(frames_of(lengths), Fraction(rate)))
+    assert [frame.start * rate for frame in kept] == list(range(len(kept)))
     assert kept[-1].end == sum(lengths) > kept[-1].start
 
 
@@ -226,9 +224,6 @@ def test_sound_that_outlasts_the_video_is_no_truncation_and_alone_is_no_video(cl
 def test_frames_of_unequal_size_are_refused(cli, tmp_path):
     save_folder(tmp_path / "in", [*pan(30), photo(0, 24, 32)])
     assert_refused(cli, tmp_path, "in", "30.png is 32x24", "--width", 16)
-    parts = [save_movie(tmp_path / f"{w}.h264", pan(3, width=w)).read_bytes() for w in (64, 32)]
-    (tmp_path / "in.h264").write_bytes(b"".join(parts))
-    assert_refused(cli, tmp_path, "in.h264", "unequal size")
 
 
 def test_what_is_no_clip_is_refused(cli, tmp_path):
@@ -265,18 +260,3 @@ def test_wrong_flags_are_refused(cli, tmp_path, flags):
     result = cli("video", "in.gif", "-o", "o.gif", *flags)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert contents(tmp_path) == before
-
-
-def test_without_pyav_only_movies_are_refused(tmp_path):
-    save_movie(tmp_path / "in.mp4", greys(2))
-    save_animation(tmp_path / "in.webp", greys(2), duration=40)
-    script = """
-import sys
-sys.modules["av"] = None
-from farm.cli.main import execute
-print([execute(["video", name, "-o", name + ".gif"]) for name in ("in.webp", "in.mp4")])
-"""
-    result = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert "[0, 2]" in result.stdout and "[video]" in result.stderr

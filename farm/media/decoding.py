@@ -1,0 +1,141 @@
+"""The frames of a video file as FFmpeg decodes them, with their times on screen."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import av
+from av.container import InputContainer
+
+from farm.errors import InputError
+from farm.media.damage import DamageWatch
+
+_USUAL_RATE = Fraction(25)
+_MOST_THREADS = 16  # FFmpeg advises against more.
+_THREAD_PIXELS = 80_000_000  # Each thread holds frames of its own, so large frames get few threads.
+_SEEKABLE = ("mov", "matroska")  # Without an index, a seek may land anywhere.
+_UNORDERED = ("avi", "asf")  # These store only the order of decoding, and FFmpeg guesses the rest.
+_LONGEST_GAP = 10  # In seconds. In a broadcast format, FFmpeg takes a longer one for a clock jump.
+
+
+class Decoded(NamedTuple):
+    start: Fraction
+    end: Fraction
+    frame: av.VideoFrame
+
+
+class VideoFile:
+    """An open file and its main video stream."""
+
+    def __init__(self, path: Path, container: InputContainer) -> None:
+        self._path, self._container = path, container
+        self.family = container.format.name.split(",")[0]
+        stream = container.streams.best("video")
+        cover = av.stream.Disposition.attached_pic
+        text = self.family == "tty"  # FFmpeg would film a text file scrolling.
+        if text or not isinstance(stream, av.VideoStream) or stream.disposition & cover:
+            raise InputError(f"{path} has no video")
+        if stream.codec_context is None:
+            raise InputError(f"cannot read {path}: PyAV lacks its codec")
+        self.stream = stream
+        self.rate = fraction(stream.guessed_rate) or fraction(stream.average_rate) or _USUAL_RATE
+        self.clock_may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        self.seconds = (container.duration or 0) / av.time_base or None
+        self._unit = fraction(stream.time_base) or 1 / self.rate
+        self._decoder = _decoder(stream)
+
+    def frames(self, start: Fraction, threads: int, limit: int) -> Iterator[Decoded]:
+        """The frames from one that begins at or before `start`, counted from the clip's first."""
+        pixels = max(1, self.stream.codec_context.width * self.stream.codec_context.height)
+        self._decoder.thread_type = "AUTO"
+        self._decoder.thread_count = max(1, min(threads, _MOST_THREADS, _THREAD_PIXELS // pixels))
+        self._decoder.options = {"max_pixels": str(2 * limit + 4096)}  # It counts its padding.
+        frames = self._decode()
+        if (shown := next(frames, None)) is None:
+            raise InputError(f"{self._path} has no video frames")
+        origin, began = shown.pts or 0, Fraction(0)
+        if start and shown.pts is not None and self.family in _SEEKABLE:
+            shown, frames = self._seek(origin + int(start / self._unit), origin)
+            began = ((shown.pts or 0) - origin) * self._unit
+        offset = -origin * self._unit
+        for frame in frames:
+            expected = began + self._length(shown)
+            now = expected if frame.pts is None else frame.pts * self._unit + offset
+            went_back = now < began and frame.key_frame
+            if went_back or (self.clock_may_jump and abs(now - expected) > _LONGEST_GAP):
+                offset, now = offset + expected - now, expected
+            elif now <= began:  # A stamp that is repeated or out of order.
+                now = began + 1 / self.rate
+            yield Decoded(began, now, shown)
+            shown, began = frame, now
+        yield Decoded(began, began + self._length(shown), shown)
+
+    def _length(self, frame: av.VideoFrame) -> Fraction:
+        # An AVI's frames all claim one tick of its clock, which may be finer than its frame rate.
+        stated = 0 if self.family == "avi" else frame.duration
+        return stated * self._unit if stated > 0 else 1 / self.rate
+
+    def _seek(self, target: int, origin: int) -> tuple[av.VideoFrame, Iterator[av.VideoFrame]]:
+        """A frame that begins at or before the stamp `target`, and the frames after it.
+
+        In an open group of pictures, the frames that are shown just before a key frame are stored
+        after it, and need the group before. So a seek may land late, and we then go further back.
+        """
+        back = 0
+        while True:
+            self._container.seek(target - back, stream=self.stream)
+            self._decoder.flush_buffers()
+            frames = self._decode(after_seek=target - back > origin)
+            if (first := next(frames, None)) and (first.pts or 0) <= target:
+                return first, frames
+            if target - back < origin - 60 / self._unit:
+                raise InputError(f"{self._path} is damaged: its index is wrong")
+            back = 2 * back or max(1, int(1 / (4 * self._unit)))
+
+    def _decode(self, after_seek: bool = False) -> Iterator[av.VideoFrame]:
+        watch = DamageWatch(self._path, self._container, self.stream, self.rate)
+        reorders = self.family in _UNORDERED and self.stream.codec_context.has_b_frames
+        stamps: deque[int | None] = deque()
+        for packet in self._container.demux():
+            watch.check_packet(packet)
+            if packet.stream is not self.stream:
+                continue
+            if reorders and packet.size:
+                stamps.append(packet.dts)
+            for frame in self._decoder.decode(packet):
+                if reorders:
+                    frame.pts = stamps.popleft() if stamps else None
+                if watch.is_sound(frame):
+                    yield frame
+        watch.check_end()
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[VideoFile]:
+    try:
+        # An absolute path is never taken for a protocol, and a playlist may name only files.
+        with av.open(str(path.absolute()), "r", None, {"protocol_whitelist": "file"}) as container:
+            yield VideoFile(path, container)
+    except av.FFmpegError as error:
+        raise InputError(
+            f"cannot read {path}: it is truncated, damaged or not a video ({error.strerror})"
+        ) from error
+
+
+def fraction(ratio: Any) -> Fraction:
+    """One of PyAV's ratios, or 0 if it is not set."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
+
+
+def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
+    """The stream's decoder, or libvpx for WebM with alpha, which FFmpeg's own would drop."""
+    name = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(stream.codec_context.name)
+    if not name or "alpha_mode" not in map(str.lower, stream.metadata):
+        return stream.codec_context
+    decoder: Any = av.CodecContext.create(name, "r")
+    for tag in ("colorspace", "color_range", "color_primaries", "color_trc"):
+        setattr(decoder, tag, getattr(stream.codec_context, tag))
+    return decoder
