@@ -1,7 +1,12 @@
-"""Signs that a video is truncated or damaged. FFmpeg itself plays on past most damage."""
+"""Signs that a video is truncated or damaged.
 
+FFmpeg plays on past most damage, and tells only its log, which is one for the whole process. A gap
+in time alone proves nothing, since a screen recording holds its frames. So we look at the bytes.
+"""
+
+import re
 from fractions import Fraction
-from pathlib import Path
+from typing import BinaryIO
 
 import av
 from av.container import InputContainer
@@ -10,30 +15,47 @@ from farm.errors import InputError
 
 # The other containers only estimate their length, so a shortfall proves nothing.
 _STATE_THEIR_LENGTH = ("mov", "matroska", "avi", "flv")
+# These codecs may pad the end of a frame or of a header with zeros, but never the middle of one.
+_DENSE_CODECS = ("h264", "hevc", "vp8", "vp9", "av1")
+_HOLE = bytes(3000)
+_DATA_AFTER_ZEROS = re.compile(rb"\0*+[^\1]")
+# Where an MPEG-TS packet has its sync byte, and how long the packet is.
+_TS_LAYOUTS = ((0, 188), (0, 192), (4, 192), (0, 204))
+# The most that Matroska and FLV add to each packet, and to each group of packets.
+_PACKET_HEADER_BYTES, _GROUP_HEADER_BYTES = 24, 128
+_REORDERED_PACKETS = 16  # A loss may show in the time stamps this much later.
 
 
 class DamageWatch:
     """Sees every packet and frame of one run through a file, and raises InputError at damage."""
 
     def __init__(
-        self, path: Path, container: InputContainer, stream: av.VideoStream, rate: Fraction
+        self, file: BinaryIO, container: InputContainer, stream: av.VideoStream, rate: Fraction
     ) -> None:
-        self._path, self._container, self._stream, self._rate = path, container, stream, rate
+        self._file, self._container, self._stream, self._rate = file, container, stream, rate
         self._family = container.format.name.split(",")[0]
-        self._reached = 0.0
+        self._reached = 0.0  # In seconds.
+        self._count = 0  # Of the video's packets, as are the next four.
+        self._skip_at = self._gap_at = self._break_at = self._key_at = -1000
+        self._place: int | None = None  # Of the last video packet in the file.
+        self._bytes_since = 0
+        self._last_stamp: int | None = None
 
     def check_packet(self, packet: av.Packet) -> None:
+        if not packet.size:
+            return
+        if packet.stream is self._stream:
+            self._check_video(packet)
+        extra = sum(side.data_size for side in packet.iter_sidedata())
+        self._bytes_since += packet.size + extra + _PACKET_HEADER_BYTES
         # The length that a container states is that of its longest stream, which may be the sound.
-        if packet.size and packet.time_base:
+        if packet.time_base:
             stamp = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
             self._reached = max(self._reached, stamp * float(packet.time_base))
-        if packet.stream is self._stream and packet.is_corrupt and self._family != "mpegts":
-            raise self._damaged()
 
-    def is_sound(self, frame: av.VideoFrame) -> bool:
+    def check_frame(self, frame: av.VideoFrame) -> None:
         if frame.is_corrupt:
             raise self._damaged()
-        return True
 
     def check_end(self) -> None:
         stated = (self._container.duration or 0) / av.time_base
@@ -41,8 +63,58 @@ class DamageWatch:
             stated = self._stream.frames * float(self._stream.time_base)
         if self._family in _STATE_THEIR_LENGTH and stated - self._reached > 2 / self._rate + 0.05:
             raise InputError(
-                f"{self._path} is truncated: it ends at {self._reached:.2f} of {stated:.2f} s"
+                f"{self._file.name} is truncated or damaged: it ends at {self._reached:.2f} of"
+                f" {stated:.2f} s"
             )
+        if self._family == "avi":
+            indexed = sum(entry.size > 0 for entry in self._stream.index_entries)
+            if self._count < indexed:
+                raise InputError(
+                    f"{self._file.name} is damaged: it has {self._count} of {indexed} frames"
+                )
+
+    def _check_video(self, packet: av.Packet) -> None:
+        self._count += 1
+        if packet.is_keyframe:
+            self._key_at = self._count
+        if packet.is_corrupt:
+            self._break_at = self._count
+        # Where two MPEG-TS files are joined, their counters break just before a key frame.
+        may_be_join = self._family == "mpegts" and (
+            self._count < self._break_at + 3 or self._key_at >= self._break_at
+        )
+        if not may_be_join and 0 <= self._count - self._break_at <= 3:
+            raise self._damaged()
+        if self._stream.codec_context.codec.canonical_name in _DENSE_CODECS:
+            content = bytes(packet)
+            if (at := content.find(_HOLE)) >= 0 and _DATA_AFTER_ZEROS.match(content, at):
+                raise self._damaged()
+
+        if packet.dts is not None:
+            step = packet.dts - (packet.dts if self._last_stamp is None else self._last_stamp)
+            if step * float(packet.time_base) > 1.6 / self._rate:
+                self._gap_at = self._count
+            self._last_stamp = packet.dts
+        if packet.pos is not None:
+            if self._place is not None and self._was_skipped(self._place, packet.pos):
+                self._skip_at = self._count
+            self._place, self._bytes_since = packet.pos, 0
+        if self._skip_at > 0 and 0 <= self._gap_at - self._skip_at + 1 <= _REORDERED_PACKETS:
+            raise self._damaged()
+
+    def _was_skipped(self, start: int, end: int) -> bool:
+        """Whether FFmpeg passed over some of the bytes between two video packets."""
+        if self._family in ("matroska", "flv"):
+            return end - start - self._bytes_since > _GROUP_HEADER_BYTES
+        if self._family not in ("mpeg", "ogg", "mpegts") or end <= start:
+            return False
+        self._file.seek(start)
+        content = self._file.read(min(end - start, 1 << 24))
+        if self._family != "mpegts":
+            return _HOLE in content
+        if all(content[first::length].strip(b"G") for first, length in _TS_LAYOUTS):
+            raise self._damaged()  # Each packet begins with a G, so this needs no gap to prove it.
+        return False
 
     def _damaged(self) -> InputError:
-        return InputError(f"{self._path} is truncated or damaged near {self._reached:.2f} s")
+        return InputError(f"{self._file.name} is truncated or damaged near {self._reached:.2f} s")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -30,8 +30,9 @@ class Decoded(NamedTuple):
 class VideoFile:
     """An open file and its main video stream."""
 
-    def __init__(self, path: Path, container: InputContainer) -> None:
-        self._path, self._container = path, container
+    def __init__(self, file: BinaryIO, container: InputContainer) -> None:
+        path = file.name
+        self._path, self._file, self._container = path, file, container
         self.family = container.format.name.split(",")[0]
         stream = container.streams.best("video")
         cover = av.stream.Disposition.attached_pic
@@ -42,7 +43,7 @@ class VideoFile:
             raise InputError(f"cannot read {path}: PyAV lacks its codec")
         self.stream = stream
         self.rate = fraction(stream.guessed_rate) or fraction(stream.average_rate) or _USUAL_RATE
-        self.clock_may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        self._clock_may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
         self.seconds = (container.duration or 0) / av.time_base or None
         self._unit = fraction(stream.time_base) or 1 / self.rate
         self._decoder = _decoder(stream)
@@ -65,7 +66,7 @@ class VideoFile:
             expected = began + self._length(shown)
             now = expected if frame.pts is None else frame.pts * self._unit + offset
             went_back = now < began and frame.key_frame
-            if went_back or (self.clock_may_jump and abs(now - expected) > _LONGEST_GAP):
+            if went_back or (self._clock_may_jump and abs(now - expected) > _LONGEST_GAP):
                 offset, now = offset + expected - now, expected
             elif now <= began:  # A stamp that is repeated or out of order.
                 now = began + 1 / self.rate
@@ -88,28 +89,36 @@ class VideoFile:
         while True:
             self._container.seek(target - back, stream=self.stream)
             self._decoder.flush_buffers()
-            frames = self._decode(after_seek=target - back > origin)
+            frames = self._decode()
             if (first := next(frames, None)) and (first.pts or 0) <= target:
                 return first, frames
             if target - back < origin - 60 / self._unit:
                 raise InputError(f"{self._path} is damaged: its index is wrong")
             back = 2 * back or max(1, int(1 / (4 * self._unit)))
 
-    def _decode(self, after_seek: bool = False) -> Iterator[av.VideoFrame]:
-        watch = DamageWatch(self._path, self._container, self.stream, self.rate)
+    def _decode(self) -> Iterator[av.VideoFrame]:
+        watch = DamageWatch(self._file, self._container, self.stream, self.rate)
         reorders = self.family in _UNORDERED and self.stream.codec_context.has_b_frames
         stamps: deque[int | None] = deque()
+        first: av.Packet | None = None
         for packet in self._container.demux():
-            watch.check_packet(packet)
-            if packet.stream is not self.stream:
+            is_video = packet.stream is self.stream
+            # A recorded broadcast begins anywhere, and shows nothing until its first key frame.
+            if first is None and self._clock_may_jump and not (is_video and packet.is_keyframe):
                 continue
+            watch.check_packet(packet)
+            if not is_video:
+                continue
+            first = packet if first is None else first
             if reorders and packet.size:
                 stamps.append(packet.dts)
             for frame in self._decoder.decode(packet):
                 if reorders:
                     frame.pts = stamps.popleft() if stamps else None
-                if watch.is_sound(frame):
-                    yield frame
+                elif frame.is_corrupt and (frame.pts or 0) < (first.pts or 0):
+                    continue  # It needs frames from before the place where we began.
+                watch.check_frame(frame)
+                yield frame
         watch.check_end()
 
 
@@ -117,8 +126,12 @@ class VideoFile:
 def open_video(path: Path) -> Iterator[VideoFile]:
     try:
         # An absolute path is never taken for a protocol, and a playlist may name only files.
-        with av.open(str(path.absolute()), "r", None, {"protocol_whitelist": "file"}) as container:
-            yield VideoFile(path, container)
+        options = {"protocol_whitelist": "file"}
+        with (
+            av.open(str(path.absolute()), "r", None, options) as container,
+            path.open("rb") as file,
+        ):
+            yield VideoFile(file, container)
     except av.FFmpegError as error:
         raise InputError(
             f"cannot read {path}: it is truncated, damaged or not a video ({error.strerror})"

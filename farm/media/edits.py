@@ -56,7 +56,7 @@ def parse_crop(text: str) -> Crop:
 
 
 def parse_color(text: str) -> tuple[int, int, int]:
-    """An opaque colour as CSS writes it. The # may be left out, since shells take it for a comment."""
+    """An opaque colour as CSS writes it. The # may be left out, as it needs quotes."""
     from PIL import ImageColor
 
     try:

@@ -67,7 +67,7 @@ class Movie:
                 yield TimedFrame(begin, end, partial(self._pixels, frame, metadata, framing))
 
     def _take_colors(self, frame: av.VideoFrame) -> Metadata:
-        """Leave FFmpeg only the step from YUV to RGB, and return the tags for our own conversion."""
+        """Leave FFmpeg only the step from YUV to RGB, and return the tags that remain."""
         if frame.format.is_rgb or frame.format.has_palette:
             frame.colorspace = 0
         elif frame.colorspace in _UNTAGGED:
@@ -114,7 +114,7 @@ def _deinterlaced(decoded: Iterator[Decoded]) -> Iterator[Decoded]:
         return (frame.width, frame.height, frame.format.name) if interlaced else None
 
     for interlaced, run in groupby(decoded, kind):
-        yield from _filtered(run) if interlaced else run
+        yield from (_filtered if interlaced else iter)(run)
 
 
 def _filtered(run: Iterator[Decoded]) -> Iterator[Decoded]:
