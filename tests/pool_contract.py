@@ -26,9 +26,9 @@ def results_keep_their_order(pool):
 
 def only_a_few_items_are_read_ahead(pool):
     counter = itertools.count()
-    results = pool.map(abs, counter)
+    results = pool.map(abs, counter, ahead=12)
     assert list(itertools.islice(results, 500)) == list(range(500))
-    assert next(counter) <= 500 + 32 * pool.workers
+    assert next(counter) <= 500 + 12
 
 
 def an_error_reaches_the_caller_and_spares_the_pool(pool):

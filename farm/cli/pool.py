@@ -2,11 +2,11 @@
 
 import typer
 
-from farm.cluster.launcher import current_launch
-from farm.pools import LocalPool, Pool, mpi_pool
+from farm.cluster.rank import current_launch
+from farm.pools import Dispatcher, LocalPool, mpi_pool
 
 
-def job_pool(context: typer.Context, threads: int | None = None) -> Pool:
+def job_pool(context: typer.Context, threads: int | None = None) -> Dispatcher:
     """The pool that was passed to `execute`, or else the launcher's ranks, or else threads."""
     return context.obj or mpi_pool() or local_pool(threads)
 

@@ -23,7 +23,9 @@ class RepeatingPool:
     def workers(self) -> int:
         return self.pool.workers
 
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map(
+        self, task: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None
+    ) -> Iterator[Result]:
         repeated = (item for item in items for _ in range(self.copies))
         return islice(self.pool.map(task, repeated), self.copies - 1, None, self.copies)
 
@@ -62,7 +64,9 @@ class RecordingPool:
         self._open_farms = 0
         self._since = time.perf_counter()
 
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map(
+        self, task: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None
+    ) -> Iterator[Result]:
         self._note_serial()
         self._open_farms += 1
         sent: list[int] = []

@@ -1,121 +1,153 @@
-"""Messages of any size between ranks. Nothing blocks inside MPI, whose waits spin a core."""
+"""Messages of any size between ranks. Nothing waits inside MPI, whose waits spin a core."""
 
 import os
 import time
-from collections import defaultdict
-from collections.abc import Iterator
-from enum import IntEnum
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from mpi4py import MPI
 
-PART_BYTES = 1 << 30  # MPI counts are 32-bit, so longer messages travel in parts.
+from farm.pools.messages import Message, Part, expect_parts, join_message, size_of, split_message
+
+PIECE_BYTES = 1 << 30  # MPI counts are 32-bit, so a longer part travels in pieces.
 EAGER_S = 200e-6  # A reply this quick is worth polling for without a sleep.
+NAP_SHARE = 1 / 32  # of the time waited so far, which bounds what sleeping adds to any wait
+SHORT_NAP_S = 1e-3  # the longest during the first second of a wait
 LONGEST_NAP_S = 4e-3
-NAP_SHARE = 1 / 32  # Of the time waited so far, which bounds what sleeping adds to any wait.
 COPY_BYTES_PER_S = 500e6  # A long message moves only while both ends poll.
+HEAD, PIECE = 0, 1  # MPI's own tags
 
 
-class Tag(IntEnum):
-    PART = 0  # more of this message follows
-    TASK = 1  # the function for the items that follow
-    ITEM = 2
-    TOGETHER = 3  # a function for all ranks at once
-    STOP = 4
-    RESULT = 5
-    ERROR = 6
-    LEAVING = 7  # the worker was told to terminate and takes no more items
-    STOPPED = 8
-
-
-class Message(NamedTuple):
+@dataclass(eq=False)
+class _Arrival:
     source: int
-    tag: int
-    content: bytes | bytearray
+    parts: list[Part]
+    empty: list[Part]
+    requests: list[MPI.Request] | None = None  # once its parts have been asked for
 
 
 class Channel:
-    """One rank's end. Under ULFM, ranks found dead are added to `failed`."""
+    """One rank's end. Under ULFM, ranks that are found dead are added to `failed`."""
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.comm = comm
         self.failed: set[int] = set()
         self._status = MPI.Status()
         self._sending: list[MPI.Request] = []
-        self._arriving: list[tuple[MPI.Request, Message]] = []
-        self._parts: defaultdict[int, bytearray] = defaultdict(bytearray)
+        self._arriving: list[_Arrival] = []
         self._copying_until = 0.0
+        self._silent_since: float | None = None
 
-    def send(self, rank: int, tag: Tag, content: bytes = b"") -> None:
-        """Start sending. The message makes progress while this rank receives."""
-        rest = memoryview(content)
+    def send(self, rank: int, tag: int, content: Any = b"", parts: Sequence[Part] = ()) -> None:
+        """Start sending. The message makes progress while this rank receives or flushes."""
+        head, following = split_message(tag, content, parts)
+        self._silent_since = None
         try:
-            while len(rest) > PART_BYTES:
-                self._sending.append(self.comm.Isend(rest[:PART_BYTES], rank, Tag.PART))
-                rest = rest[PART_BYTES:]
-            request = self.comm.Isend(rest, rank, tag)
-            if not request.Test():
-                self._sending.append(request)
-                self._expect_copy(len(content))
+            requests = [self.comm.Isend(head, rank, HEAD)]
+            requests += [self.comm.Isend(piece, rank, PIECE) for piece in _pieces(following)]
+            self._sending += [request for request in requests if not request.Test()]
+            self._expect_copy(following)
         except MPI.Exception as error:
             self._note_failure(error)
 
     def receive(self, timeout: float) -> Message | None:
-        """The next message, or None after `timeout` seconds."""
-        if message := self._poll():
+        """The next message, or None after `timeout` seconds. Each sender's keep their order."""
+        # The first probe may only drive the library's progress.
+        if message := self._poll() or self._poll():
             return message
-        for _ in self._naps(timeout):
-            # The first probe may only drive the library's progress.
+        for _ in self.naps(timeout):
             if message := self._poll() or self._poll():
                 return message
         return None
 
-    def _naps(self, timeout: float) -> Iterator[None]:
+    def flush(self, timeout: float = float("inf")) -> None:
+        """Wait until all that was sent has left this rank."""
+        for _ in self.naps(timeout) if self._sending else ():
+            try:
+                self._sending = [request for request in self._sending if not request.Test()]
+            except MPI.Exception as error:
+                self._note_failure(error)
+            if not self._sending:
+                return
+
+    def naps(self, timeout: float) -> Iterator[None]:
+        """Yield after each of a series of sleeps, which lengthen while nothing happens."""
         start = time.monotonic()
-        while (waited := (now := time.monotonic()) - start) < timeout:
-            copying = now < self._copying_until and (self._sending or self._arriving)
-            if waited < EAGER_S or copying:
+        while (now := time.monotonic()) - start < timeout:
+            self._silent_since = self._silent_since or now
+            waited = now - self._silent_since
+            moving = self._sending or self._arriving
+            if waited < EAGER_S or (moving and now < self._copying_until):
                 os.sched_yield()
             else:
-                time.sleep(min(waited * NAP_SHARE, LONGEST_NAP_S))
+                longest = SHORT_NAP_S if moving or waited < 1 else LONGEST_NAP_S
+                time.sleep(min(waited * NAP_SHARE, longest))
             yield
 
-    def _expect_copy(self, size: int) -> None:
-        self._copying_until = max(self._copying_until, time.monotonic()) + size / COPY_BYTES_PER_S
+    def may_fetch(self, source: int, size: int) -> bool:
+        """Whether to start receiving a message's large parts now."""
+        return True
+
+    def fetched(self, source: int) -> None:
+        """The large parts of a message have arrived."""
+
+    def _expect_copy(self, parts: list[Part]) -> None:
+        if parts:
+            start = max(self._copying_until, time.monotonic())
+            self._copying_until = start + size_of(parts) / COPY_BYTES_PER_S
 
     def _poll(self) -> Message | None:
         try:
             if self._sending:
                 self._sending = [request for request in self._sending if not request.Test()]
-            if found := self.comm.Improbe(status=self._status):
-                content = bytearray(self._status.Get_count())
-                message = Message(self._status.source, self._status.tag, content)
-                self._arriving.append((found.Irecv(content), message))
-                self._expect_copy(len(content))
+            if found := self.comm.Improbe(tag=HEAD, status=self._status):
+                head, source = bytearray(self._status.Get_count()), self._status.source
+                found.Recv(head)
+                self._arriving.append(_Arrival(source, *expect_parts(head)))
+                self._silent_since = None
             return self._first_arrived() if self._arriving else None
         except MPI.Exception as error:
             self._note_failure(error)
             return None
 
     def _first_arrived(self) -> Message | None:
-        behind = set()  # Each sender's messages keep their order.
-        for position, (request, message) in enumerate(self._arriving):
-            source = message.source
-            if source in behind or not request.Test():
+        behind = set()
+        for arrival in self._arriving:
+            source, empty = arrival.source, arrival.empty
+            if source in behind:
+                continue
+            if empty and arrival.requests is None and self.may_fetch(source, size_of(empty)):
+                arrival.requests = [self.comm.Irecv(into, source, PIECE) for into in _pieces(empty)]
+                self._expect_copy(empty)
+            if empty and not (arrival.requests and MPI.Request.Testall(arrival.requests)):
                 behind.add(source)
                 continue
-            del self._arriving[position]
-            if message.tag != Tag.PART and source not in self._parts:
-                return message
-            self._parts[source] += message.content
-            if message.tag == Tag.PART:
-                return None
-            return message._replace(content=self._parts.pop(source))
+            if empty:
+                self.fetched(source)
+            self._arriving.remove(arrival)
+            self._silent_since = None
+            return join_message(source, arrival.parts)
         return None
 
     def _note_failure(self, error: MPI.Exception) -> None:
-        if error.Get_error_class() not in (MPI.ERR_PROC_FAILED, MPI.ERR_PROC_FAILED_PENDING):
+        lost = MPI.ERR_PROC_FAILED, MPI.ERR_PROC_FAILED_PENDING, MPI.ERR_IN_STATUS
+        if error.Get_error_class() not in lost:
             raise error
         self.comm.Ack_failed()
         self.failed.update(self.comm.Get_failed().Translate_ranks(None, self.comm.Get_group()))
-        self._arriving = [entry for entry in self._arriving if entry[1].source not in self.failed]
+        self._arriving = [entry for entry in self._arriving if entry.source not in self.failed]
+
+
+def duplicate(comm: MPI.Intracomm) -> MPI.Intracomm:
+    """`comm.Dup()`, without spinning while the other ranks get there."""
+    copy, request = comm.Idup()
+    while not request.Test():
+        time.sleep(EAGER_S)
+    return copy
+
+
+def _pieces(parts: list[Part]) -> Iterator[memoryview]:
+    for part in parts:
+        for start in range(0, len(part), PIECE_BYTES):
+            yield memoryview(part)[start : start + PIECE_BYTES]

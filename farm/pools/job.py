@@ -1,24 +1,27 @@
-"""One MPI job from start to end: rank 0 runs the command, and the others serve its pool."""
+"""One MPI job from start to end: rank 0 runs the command or script, and the others serve it."""
 
+import atexit
+import ctypes
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from farm.cluster.launcher import current_launch, join, load_mpi
-from farm.errors import InputError
+from farm.cluster.join import join
+from farm.cluster.launcher import load_mpi
+from farm.cluster.rank import current_launch
 
 if TYPE_CHECKING:
-    from farm.pools.channel import Channel
     from farm.pools.mpi import MpiPool
 
-GRACE_S = 3.0  # for workers to finish what they hold once the command has ended
+GRACE_S = 3.0  # for workers to finish what they hold once the command has failed
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _pool: "MpiPool | None" = None
+_joined = False
 
 
 def mpi_pool() -> "MpiPool | None":
@@ -32,79 +35,91 @@ def on_stop_signals(handler: Callable[[int, object], None]) -> None:
 
 
 def run_job(command: Callable[[], int]) -> int:
-    """Run `command` once, however many ranks were started, and return this rank's exit status."""
-    launch = current_launch()
-    if launch is None or launch.size == 1:
-        return command()
-    # Held back until each rank has its role, or all of them would report a Ctrl-C.
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    """Run `command` on rank 0 alone, and return its exit status. The other ranks never return."""
+    end, status = _take_role(), 1
     try:
-        comm = join(launch)
-    except InputError:
-        if launch.rank == 0:
-            raise
-        time.sleep(GRACE_S)  # The first exit ends all copies, so let the first copy speak.
-        return InputError.exit_status
-    from farm.pools.channel import Channel
-
-    channel = Channel(comm)
-    status = 1
-    if channel.comm.rank == 0:
-        try:
-            status = _lead(channel, command)
-        finally:
-            _dismiss(channel, status)
-    else:
-        status = _follow(channel)
+        status = command()
+    finally:
+        if end:
+            end(status)
     return status
 
 
-def _lead(channel: "Channel", command: Callable[[], int]) -> int:
-    global _pool
-    from farm.pools.mpi import MpiPool
-
-    if channel.comm.size > 1:
-        _pool = MpiPool(channel)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    return command()
+def script_pool() -> "MpiPool | None":
+    """The pool of a script that a launcher started on every rank. Only rank 0 returns."""
+    if not _joined and (end := _take_role()):
+        atexit.register(lambda: end(1 if hasattr(sys, "last_value") else 0))
+    return _pool
 
 
-def _follow(channel: "Channel") -> int:
-    from farm.pools.channel import Tag
-    from farm.pools.worker import MASTER, Worker
+def _take_role() -> Callable[[int], None] | None:
+    """Join the job, if there is one. On the master, return the function that ends it."""
+    global _pool, _joined
+    _joined = True
+    launch = current_launch()
+    if launch is None or launch.size == 1:
+        return None
+    # Held back until each rank has its role, or all of them would report a Ctrl-C.
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        mpi = load_mpi()
+        shared = mpi.Is_initialized()  # with a script that uses MPI itself
+        comm = join(launch)
+        from farm.pools import channel, mpi as master, rank_worker  # noqa: I001 (these load MPI)
 
-    worker = Worker(channel)
-    on_stop_signals(worker.leave)
+        comm = channel.duplicate(comm) if shared else comm
+        if comm.rank:
+            _serve(rank_worker.RankWorker(channel.Channel(comm), _leave))
+        _pool = pool = master.MpiPool(comm) if comm.size > 1 else None
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+    def end(status: int) -> None:
+        if pool:
+            _dismiss(pool, status)
+        if not shared:
+            mpi.Finalize()
+
+    return end
+
+
+def _serve(worker: Any) -> NoReturn:
+    on_stop_signals(worker.note_stop_signal)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         worker.serve()
-        channel.send(MASTER, Tag.STOPPED)
-        worker.serve()  # MPI_Finalize spins, so sleep until every rank is ready for it.
+        worker.sign_off()
     except BaseException as error:
-        print(f"farm: rank {channel.comm.rank} failed: {error!r}", file=sys.stderr)
-        channel.comm.Abort(1)
+        world = load_mpi().COMM_WORLD
+        print(f"farm: rank {world.rank} failed: {error!r}", file=sys.stderr, flush=True)
+        world.Abort(1)
+    _leave()
+
+
+def _leave() -> NoReturn:
+    """End a worker. The rest of a script, with its `finally` blocks, belongs to rank 0."""
+    _flush_output()
     load_mpi().Finalize()
-    return 0
+    # Unlike os._exit, C's exit runs the handler in which MPICH takes leave of the launcher.
+    ctypes.PyDLL(None).exit(0)
+    raise AssertionError("exit returned")
 
 
-def _dismiss(channel: "Channel", status: int) -> None:
-    """Stop the workers. MPI_Finalize would wait for ever on a hung one, so then abort instead."""
-    from farm.pools.channel import Tag
-
-    sys.stdout.flush()
-    workers = set(range(1, channel.comm.size))
-    for rank in workers - channel.failed:
-        channel.send(rank, Tag.STOP)
-    awaited = set(workers)
-    deadline = time.monotonic() + GRACE_S
-    while awaited - channel.failed and time.monotonic() < deadline:
-        if (message := channel.receive(0.1)) and message.tag == Tag.STOPPED:
-            awaited.discard(message.source)
-    if busy := awaited - channel.failed:
+def _dismiss(pool: "MpiPool", status: int) -> None:
+    """Stop the workers. MPI_Finalize would wait for ever on a frozen one, so then abort instead."""
+    _flush_output()
+    if load_mpi().Is_finalized():
+        return
+    grace = GRACE_S if status else 0.0  # After a success, a task that still runs is not needed.
+    if silent := pool.dismiss(grace, grace + GRACE_S):
         if status == 0:
-            print(f"farm: rank {min(busy)} hung; others did its work", file=sys.stderr, flush=True)
+            print(f"farm: rank {min(silent)} did not answer, and was ended", file=sys.stderr)
+        _flush_output()
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # The library's own notice reads as a crash.
-        channel.comm.Abort(status)
-    for rank in workers - channel.failed:
-        channel.send(rank, Tag.STOP)
-    load_mpi().Finalize()
+        pool.channel.comm.Abort(status)
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, OSError, ValueError):
+            stream.flush()

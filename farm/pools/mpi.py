@@ -1,225 +1,279 @@
-"""The master's end of the MPI pool: tasks go to ranks on demand, and outlive a failed rank."""
+"""The pool of MPI ranks, as the master sees it."""
 
-import pickle
+import os
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from mpi4py import MPI
 
 from farm.errors import FarmError
-from farm.pools.base import Item, Result
-from farm.pools.channel import Channel, Tag
+from farm.pools.base import Chunk, Item, Result, Rules
+from farm.pools.channel import duplicate
+from farm.pools.messages import Message, Part, Tag, pack, size_of
+from farm.pools.network import Nodes, PacedChannel, Window, next_in_tree, patience
+from farm.pools.remote import RemoteCrew, RemotePool, Seat, Ticket
+from farm.pools.run import WATCH_INTERVAL_S
+from farm.pools.schedule import LARGE_BYTES
+from farm.pools.tasks import run_chunk
 
-# A task is copied to a second worker after this long, or after PATIENCE times the slowest task so
-# far if that is longer. The first answer wins, so a slow healthy task costs only the copy.
+# A pure task is copied to an idle worker after this long, or after PATIENCE times the slowest
+# chunk so far if that is longer. The first answer wins, so a slow healthy task costs only the copy.
 DEADLINE_S = 5.0
 PATIENCE = 4
-WATCH_INTERVAL_S = 0.05
-RESULTS_AHEAD = 4  # times the items in flight: how far the rest may run ahead of a slow item
+PINGS = 8
 
 
-def prefetch_depth(task_seconds: float) -> int:
-    """Queued items hide the round trip, but long ones would wait behind each other at the end."""
-    return 8 if task_seconds < 2e-4 else 2 if task_seconds < 0.1 else 1
-
-
-@dataclass(eq=False)
-class _Function:
-    call: Callable[[Any], Any]
-    packed: bytes
-    slowest_s: float = 0.0
-    depth: int = 1  # items outstanding at each worker
-
-    def note_time(self, seconds: float) -> None:
-        self.slowest_s = max(self.slowest_s, seconds)
-        self.depth = prefetch_depth(seconds)
-
-
-@dataclass(eq=False)
-class _Ticket:
-    function: _Function
-    item: Any
-    copies: int = 0  # how many times it was handed out
-    issued_at: float = 0.0
-    done: bool = False
-    result: Any = None
-    error: BaseException | None = None
-
-    def take(self) -> Any:
-        """The result, which a hung worker's hold on the ticket must not keep in memory."""
-        if self.error:
-            raise self.error
-        result, self.result, self.item = self.result, None, None
-        return result
-
-
-@dataclass(eq=False)
-class _Rank:
-    number: int
-    tickets: deque[_Ticket] = field(default_factory=deque)  # answered in this order
-    function: _Function | None = None
-    gone: bool = False
-
-    def wants(self, depth: int) -> bool:
-        # A rank still busy with what another has finished may well be hung.
-        overtaken = self.tickets and self.tickets[0].done
-        return not self.gone and not overtaken and len(self.tickets) < depth
-
-
-class MpiPool:
+class MpiPool(RemotePool):
     """Ranks 1 and up of a communicator. Lower `workers` to use only the first few of them."""
 
-    def __init__(self, channel: Channel) -> None:
-        self.channel = channel
-        self.ranks = channel.comm.size
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        super().__init__()
+        self.channel = PacedChannel(comm)
+        self.ranks = comm.size
         self.workers = self.ranks - 1
-        self._ranks = [_Rank(number) for number in range(1, self.ranks)]
+        self.dismissed = False
+        self.cores: dict[int, set[tuple[str, int]]] = {}  # by rank: where it may run
+        for _ in range(self.workers):
+            self.add_seat()
+        self._outgoing = Window(0.0)
+        self._awaited: set[int] = set()  # ranks whose HELLO or HAS_FUNCTION is due
         self._stand_in: threading.Thread | None = None
+        self._by_hand: RemoteCrew | None = None
 
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        function = _Function(task, pickle.dumps(task, protocol=5))
-        tickets = (_Ticket(function, item) for item in items)
-        window: deque[_Ticket] = deque()
-        ranks = self._ranks[: self.workers]
-        wanting = deque(ranks)
-        exhausted = False
-        while True:
-            room = RESULTS_AHEAD * len(ranks) * function.depth
-            while not exhausted and len(window) < room and (wanting or not window):
-                rank = wanting.popleft() if wanting else None
-                if rank and not rank.wants(function.depth):
-                    continue
-                if (ticket := next(tickets, None)) is None:
-                    exhausted = True
-                    break
-                window.append(ticket)
-                # With no worker to ask, the ticket waits for _watch to place it.
-                if rank:
-                    self._issue(rank, ticket)
-                    if len(rank.tickets) < function.depth:
-                        wanting.append(rank)
-            if not window:
-                return
-            if window[0].done:
-                yield window.popleft().take()
+    @cached_property
+    def nodes(self) -> Nodes:
+        """The ranks of each node, the master's first. This also times the round trip."""
+        while any(seat.number + 1 not in self.cores for seat in self.seats if not seat.gone):
+            self.listen(WATCH_INTERVAL_S)
+        hosts: dict[str, list[int]] = defaultdict(list, {os.uname().nodename: [0]})
+        for rank, cores in sorted(self.cores.items()):
+            hosts[min(cores)[0]].append(rank)
+        nodes = list(hosts.values())
+        for node in nodes:
+            workers = [rank for rank in node if rank]
+            cores = set().union(*(self.cores[rank] for rank in workers))
+            for rank in workers:
+                threads = max(1, min(len(self.cores[rank]), len(cores) // len(workers)))
+                self.channel.send(rank, Tag.WELCOME, threads)
+        self._await(set(self.cores), patience(0))
+        if distant := {rank for node in nodes[1:] for rank in node}:
+            self.round_trip = self._ping(max(distant), threads)
+            self.channel.distant = distant
+            self.channel.incoming, self._outgoing = Window(self.round_trip), Window(self.round_trip)
+        return nodes
+
+    def _ping(self, rank: int, threads: int) -> float:
+        times: list[float] = []
+        while len(times) < PINGS and (not times or sum(times) < 0.05):
+            start = time.perf_counter()
+            self.channel.send(rank, Tag.WELCOME, threads)
+            self._await({rank}, patience(0))
+            times.append(time.perf_counter() - start)
+        return min(times)
+
+    def _await(self, ranks: set[int], seconds: float, among: set[int] | None = None) -> None:
+        """Listen until `ranks` have reported, or until none has for `seconds`."""
+        self._awaited = ranks if among is None else among
+        left, deadline = len(self._awaited), time.monotonic() + seconds
+        while ranks & self._awaited - self.channel.failed and time.monotonic() < deadline:
+            self.listen(WATCH_INTERVAL_S)
+            if len(self._awaited) < left:
+                left, deadline = len(self._awaited), time.monotonic() + seconds
+
+    def crew(self, task: Callable[[Any], Any], rules: Rules, tasks: int) -> "_Ranks":
+        with self.lock:
+            nodes = self.nodes
+            return _Ranks(self, task, rules, nodes, tasks)
+
+    def broadcast(self, crew: RemoteCrew, nodes: Nodes, tasks: int) -> None:
+        """Send a large function along the tree. A busy worker gets it with its first chunk."""
+        free = [seat for seat in self.seats[: crew.workers] if not seat.tickets and not seat.gone]
+        awaited = {seat.number + 1 for seat in free[:tasks]}
+        members = ([rank for rank in node if rank in awaited or not rank] for node in nodes)
+        tree, seconds = [node for node in members if node], patience(crew.shared_bytes)
+        reached = set(awaited)
+        for child, is_distant in next_in_tree(0, tree):
+            content = crew.terms, tree if is_distant else [[0]]
+            self.channel.send(child, Tag.FUNCTION, content, crew.function)
+            if is_distant:
+                self._await({child}, seconds, awaited)
+        self._await(awaited, seconds)
+        for rank in reached - awaited:
+            self.seats[rank - 1].functions.add(crew.terms.key)
+
+    def post(self, seat: Seat, tag: Tag, content: Any, parts: Sequence[Part] = ()) -> None:
+        if not self.dismissed:
+            self.channel.send(seat.number + 1, tag, content, parts)
+
+    def post_chunk(self, seat: Seat, key: int, parts: Sequence[Part]) -> None:
+        paced = seat.number + 1 in self.channel.distant and size_of(parts) >= LARGE_BYTES
+        if paced:
+            self._outgoing.begin(seat.number + 1, size_of(parts))
+        self.post(seat, Tag.CHUNK, (key, paced), parts)
+
+    def may_send(self, seat: Seat, crew: RemoteCrew) -> bool:
+        paced = crew.last_size >= LARGE_BYTES and seat.number + 1 in self.channel.distant
+        return not paced or self._outgoing.is_open()
+
+    def next_message(self, timeout: float) -> Message | None:
+        message = self.channel.receive(timeout)
+        for rank in self.channel.failed:
+            self._lose(self.seats[rank - 1], f"rank {rank} was killed")
+        return message and message._replace(source=message.source - 1)
+
+    def handle(self, seat: Seat, message: Message) -> None:
+        rank = seat.number + 1
+        if message.tag == Tag.ARRIVED:
+            self._outgoing.end(rank)
+        elif message.tag == Tag.HELLO and message.content:
+            host, cores = message.content
+            self.cores[rank] = {(host, core) for core in cores}
+        elif message.tag in (Tag.HELLO, Tag.HAS_FUNCTION):
+            self._awaited.discard(rank)
+        elif message.tag == Tag.LEAVING:
+            self._lose(seat, None)
+        else:
+            super().handle(seat, message)
+
+    def _lose(self, seat: Seat, reason: str | None) -> None:
+        if not seat.gone:
+            print(f"farm: rank {seat.number + 1} was lost; the others go on", file=sys.stderr)
+            self.vacate(seat, reason, gone=True)
+            self._outgoing.end(seat.number + 1)
+            self.channel.incoming.end(seat.number + 1)
+
+    def give_up_on(self, seat: Seat) -> None:
+        """MPI cannot end one rank, so this one gets no work until its task returns."""
+
+    def watch(self, now: float) -> None:
+        """Copy the pure chunks that are overdue."""
+        super().watch(now)
+        for ticket in [ticket for seat in self.seats for ticket in seat.tickets]:
+            crew = ticket.crew
+            if not isinstance(crew, _Ranks) or not crew.terms.pure or ticket.closed or crew.closed:
                 continue
-            if answer := self._receive(WATCH_INTERVAL_S):
-                rank, ticket = answer
-                if ticket.error and ticket.function is function:
-                    raise ticket.error
-                if rank.number <= len(ranks) and not window[0].copies:
-                    self._issue(rank, window[0])
-                if rank.number <= len(ranks) and rank not in wanting:
-                    wanting.append(rank)
-            else:
-                # The window is bounded, so a stuck ticket soon brings this silence.
-                self._watch(window, ranks, time.monotonic())
-                wanting = deque(sorted(ranks, key=lambda rank: len(rank.tickets)))
+            # Doubling keeps one long task from spreading over every idle worker.
+            if now - ticket.issued_at < _deadline(crew) * 2 ** (ticket.copies - 1):
+                continue
+            if seat := self.free_seat(crew, 1):
+                self.issue(seat, ticket, pack(ticket.chunk.items))
+            elif self.needs_stand_in(crew):
+                self._stand_in_for(ticket)
+
+    def needs_stand_in(self, crew: RemoteCrew) -> bool:
+        """Whether every worker is lost or long overdue, so that the master must run the tasks."""
+        overdue = time.monotonic() - 2 * _deadline(crew) if crew.terms.pure else 0.0
+        for seat in self.seats[: crew.workers]:
+            held = seat.tickets[0] if seat.tickets else None
+            if not (seat.gone or (held and (held.closed or held.issued_at < overdue))):
+                return False
+        return not (self._stand_in and self._stand_in.is_alive())
+
+    def place(self, ticket: Ticket, parts: Sequence[Part], depth: int) -> None:
+        if not self.needs_stand_in(ticket.crew):
+            return super().place(ticket, parts, depth)
+        if not ticket.crew.terms.pure:
+            raise FarmError("no rank is left to work: each was lost, or is stuck past a timeout")
+        self._stand_in_for(ticket)
+
+    def _stand_in_for(self, ticket: Ticket) -> None:
+        def work(task: Callable[[Any], Any], items: list[Any]) -> None:
+            answer = run_chunk(task, items, float("inf"), timed=True)
+            with self.lock:
+                ticket.close(0, answer)
+
+        arguments = ticket.crew.task, ticket.chunk.items
+        self._stand_in = threading.Thread(target=work, args=arguments, daemon=True)
+        self._stand_in.start()
 
     def submit(self, worker: int, task: Callable[[Item], Result], item: Item) -> None:
-        """Hand an item to worker 0, 1, ... by hand. `collect` returns the answers."""
-        rank = self._ranks[worker]
-        if rank.function is None or rank.function.call is not task:
-            function = _Function(task, pickle.dumps(task, protocol=5))
-        else:
-            function = rank.function
-        self._issue(rank, _Ticket(function, item))
+        """Send one item to worker 0, 1, ..., for a measurement. `collect` returns the answers."""
+        crew = self._by_hand
+        if crew is None or crew.task is not task:
+            _ = self.nodes
+            self._by_hand = RemoteCrew(self, task, Rules(pure=True, timed=False))
+            if crew:  # Answers to the earlier task may still be due.
+                self._by_hand.inbox = crew.inbox
+                self.release(crew)
+            crew = self._by_hand
+        self.issue(self.seats[worker], Ticket(crew, Chunk(0, [item])), pack([item]))
 
     def collect(self) -> tuple[int, Any]:
         """The next answer to `submit`, as (worker, result)."""
-        while not (answer := self._receive(WATCH_INTERVAL_S)):
-            if gone := [rank.number for rank in self._ranks if rank.gone]:
-                raise FarmError(f"rank {gone[0]} was lost during a measurement")
-        return answer[0].number - 1, answer[1].take()
+        assert self._by_hand
+        while not (arrived := self._by_hand.receive(WATCH_INTERVAL_S)):
+            pass
+        if (answer := arrived[1]).errors:
+            raise answer.errors[0]
+        if not answer.results:
+            raise FarmError(f"rank {answer.worker + 1} was lost during a measurement")
+        return answer.worker, answer.results[0]
 
     def on_every_rank(self, function: Callable[[MPI.Intracomm], Result]) -> Result:
         """Call `function(comm)` on all ranks together, and return the master's value."""
-        self.settle()
-        for rank in self._ranks:
-            rank.tickets.append(_Ticket(_Function(function, b""), None))
-            self.channel.send(rank.number, Tag.TOGETHER, pickle.dumps(function))
-        result = function(self.channel.comm.Dup())
-        for _ in self._ranks:
-            self.collect()
+        self.drain()
+        if lost := [seat.number + 1 for seat in self.seats if seat.gone]:
+            raise FarmError(f"this needs every rank, but rank {lost[0]} was lost")
+        parts = pack(function)
+        for seat in self.seats:
+            self.post(seat, Tag.TOGETHER, None, parts)
+        self.channel.flush()
+        result = function(duplicate(self.channel.comm))
+        self._await(set(range(1, self.ranks)), float("inf"))
         return result
 
-    def settle(self) -> None:
+    def drain(self) -> None:
         """Wait for copies of finished tasks that are still running, before a measurement."""
-        while any(rank.tickets for rank in self._ranks):
-            self._receive(WATCH_INTERVAL_S)
+        _ = self.nodes
+        while any(seat.tickets for seat in self.seats):
+            self.listen(WATCH_INTERVAL_S)
 
-    def _issue(self, rank: _Rank, ticket: _Ticket) -> None:
-        packed = pickle.dumps(ticket.item, protocol=5)
-        if rank.function is not ticket.function:
-            rank.function = ticket.function
-            self.channel.send(rank.number, Tag.TASK, ticket.function.packed)
-        self.channel.send(rank.number, Tag.ITEM, packed)
-        rank.tickets.append(ticket)
-        ticket.copies += 1
-        ticket.issued_at = time.monotonic()
+    settle = drain
 
-    def _receive(self, timeout: float) -> tuple[_Rank, _Ticket] | None:
-        message = self.channel.receive(timeout)
-        for number in self.channel.failed:
-            self._lose(self._ranks[number - 1])
-        if message is None or (rank := self._ranks[message.source - 1]).gone:
-            return None
-        if message.tag == Tag.LEAVING:
-            self._lose(rank)
-            return None
-        ticket = rank.tickets.popleft()
-        if not ticket.done:
-            if message.tag == Tag.ERROR:
-                ticket.error = pickle.loads(message.content)
-            else:
-                ticket.result, seconds = pickle.loads(message.content)
-                ticket.function.note_time(seconds)
-            ticket.done = True
-        return rank, ticket
+    def dismiss(self, grace_s: float, timeout: float) -> set[int]:
+        """Stop the workers, whose tasks get `grace_s`. Return the ranks that do not answer."""
+        self.dismissed, channel = True, self.channel
+        channel.distant = set()
+        workers = set(range(1, self.ranks))
+        for rank in workers - channel.failed:
+            channel.send(rank, Tag.STOP, grace_s)
+        awaited, deadline = set(workers), time.monotonic() + timeout
+        while awaited - channel.failed:
+            if (message := channel.receive(WATCH_INTERVAL_S)) and message.tag == Tag.STOPPED:
+                awaited.discard(message.source)
+            elif time.monotonic() > deadline:
+                return awaited - channel.failed
+        for rank in workers - channel.failed:
+            channel.send(rank, Tag.STOP, 0.0)
+        return set()
 
-    def _lose(self, rank: _Rank) -> None:
-        if not rank.gone:
-            print(f"farm: rank {rank.number} was lost; others take its work", file=sys.stderr)
-            rank.gone = True
-            for ticket in rank.tickets:
-                ticket.copies = 0
-            rank.tickets.clear()
 
-    def _watch(self, window: deque[_Ticket], ranks: list[_Rank], now: float) -> None:
-        """Place the tickets that no worker holds, and copies of those that are overdue."""
-        idle = [rank for rank in ranks if not rank.gone and not rank.tickets]
-        for ticket in window:
-            deadline = max(DEADLINE_S, PATIENCE * ticket.function.slowest_s)
-            # Doubling keeps one long task from spreading over every idle worker.
-            wait = deadline * 2 ** (ticket.copies - 1) if ticket.copies else 0.0
-            if ticket.done or now - ticket.issued_at < wait:
-                continue
-            if idle:
-                self._issue(idle.pop(), ticket)
-                continue
-            held = [rank.tickets[0] for rank in ranks if rank.tickets]
-            if all(other.done or now - other.issued_at > 2 * deadline for other in held):
-                self._stand_in_for(ticket)
-            return
+class _Ranks(RemoteCrew):
+    pool: MpiPool
 
-    def _stand_in_for(self, ticket: _Ticket) -> None:
-        """With every worker lost or long overdue, a thread of the master takes the task."""
-        if self._stand_in and self._stand_in.is_alive():
-            return
+    def __init__(
+        self, pool: MpiPool, task: Callable[[Any], Any], rules: Rules, nodes: Nodes, tasks: int
+    ) -> None:
+        super().__init__(pool, task, rules)
+        self._unshared = (nodes, tasks) if self.shared_bytes >= LARGE_BYTES else None
 
-        def run(item: Any) -> None:
-            try:
-                result, error = ticket.function.call(item), None
-            except Exception as raised:
-                result, error = None, raised
-            if not ticket.done:
-                ticket.result, ticket.error, ticket.done = result, error, True
+    def has_room(self, depth: int) -> bool:
+        with self.pool.lock:
+            if self._unshared:
+                start = time.perf_counter()
+                self.pool.broadcast(self, *self._unshared)
+                self._unshared, self.waited_s = None, time.perf_counter() - start
+            return super().has_room(depth) or self.pool.needs_stand_in(self)
 
-        self._stand_in = threading.Thread(target=run, args=(ticket.item,), daemon=True)
-        self._stand_in.start()
-        self._stand_in.join(WATCH_INTERVAL_S)
+
+def _deadline(crew: RemoteCrew) -> float:
+    return max(DEADLINE_S, PATIENCE * crew.slowest_s)
+
+
+def prefetch_depth(task_seconds: float) -> int:
+    return 1

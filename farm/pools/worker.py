@@ -1,74 +1,161 @@
-"""The worker's end of the MPI pool: run items in the order they come, and answer each."""
+"""What a worker does, as a local process or as a rank: keep functions, and run chunks with them."""
 
+import importlib
 import os
-import pickle
+import signal
+import sys
+import threading
 import time
-import traceback
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from farm.errors import FarmError
-from farm.pools.channel import Channel, Message, Tag
+from farm.pools.base import Answer
+from farm.pools.messages import Part, Tag, Terms, pack, pack_error, unpack, why_not_picklable
+from farm.pools.tasks import run_chunk
 
-MASTER = 0
+CANCEL_SIGNAL = signal.SIGUSR2
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+)
+
+_serving = threading.Event()
+_told_to_stop = False
+
+
+def in_worker() -> bool:
+    """Whether this process runs another's tasks."""
+    return _serving.is_set()
+
+
+def told_to_stop() -> bool:
+    """Whether this worker has had SIGTERM or Ctrl-C."""
+    return _told_to_stop
+
+
+def note_stop_signal(number: int, frame: object) -> None:
+    """Finish the task in hand and take no other. The master ends the job.
+
+    Raising here could cut an import of compiled code in half, which crashes the rank later.
+    """
+    global _told_to_stop
+    _told_to_stop = True
+
+
+def thread_limits(threads: int) -> dict[str, str]:
+    """Variables that hold numerical libraries to `threads`, unless the user has set a limit."""
+    if "OMP_NUM_THREADS" in os.environ:
+        return {}
+    return {name: str(threads) for name in THREAD_VARIABLES if name not in os.environ}
+
+
+class Cancelled(BaseException):
+    """Unwinds a task whose result nobody waits for."""
+
+
+class _TimeIsUp(BaseException):
+    """Unwinds a task at its timeout. The task's own `except Exception` does not catch it."""
 
 
 class Worker:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-        self._packed_task: bytes | bytearray = b""
-        self._task: Callable[[Any], Any] | None = None
-        self._leaving = False
+    """Runs chunks on the main thread, where signals can stop a task."""
 
-    def serve(self) -> None:
-        """Work until the master says stop."""
-        while True:
-            message = self._channel.receive(timeout=0.5)
-            if MASTER in self._channel.failed:
-                os._exit(1)
-            if message is None:
-                continue
-            if message.tag == Tag.STOP:
-                return
-            if message.tag == Tag.TASK:
-                self._packed_task, self._task = message.content, None
-            else:
-                self._channel.send(MASTER, *self._answer(message))
+    def __init__(self, name: str, reply: Callable[[Tag, Any, Sequence[Part]], None]) -> None:
+        self.running: Terms | None = None
+        self._name, self._reply = name, reply
+        self._packed: dict[int, tuple[Terms, Sequence[Part]]] = {}
+        self._loaded: dict[int, Callable[[Any], Any]] = {}
+        _serving.set()
+        signal.signal(CANCEL_SIGNAL, self._cancel)
 
-    def _answer(self, message: Message) -> tuple[Tag, bytes]:
-        if self._leaving:
-            return Tag.LEAVING, b""
+    def keep(self, terms: Terms, parts: Sequence[Part]) -> None:
+        self._packed.setdefault(terms.key, (terms, parts))
+
+    def terms(self, key: int) -> Terms:
+        return self._packed[key][0]
+
+    def forget(self, key: int) -> None:
+        self._packed.pop(key, None)
+        self._loaded.pop(key, None)
+
+    def answer(self, key: int, parts: Sequence[Part]) -> None:
+        """Run a chunk and send its answer."""
+        terms = self.terms(key)
+        loading_s, began = 0.0, time.perf_counter()
         try:
-            return Tag.RESULT, self._run(message)
-        except (Exception, SystemExit) as error:
-            return Tag.ERROR, _pack_error(error, self._channel.comm.rank)
+            if key not in self._loaded:
+                self._loaded[key] = self._load(*self._packed[key])
+                loading_s, began = time.perf_counter() - began, time.perf_counter()
+            items = unpack(parts)
+            if terms.timeout:
+                self._reply(Tag.STARTED, None, ())
+            try:
+                self.running = terms
+                answer = run_chunk(self._loaded[key], items, terms.hand_back_s, terms.timed)
+            finally:
+                self.running = None
+        except BaseException as error:
+            answer = Answer([None], {0: error}, time.time(), times=[0.0])
+        results = _packed_results(answer)
+        if terms.timed:  # Each task bears its share of the pickling.
+            share = (time.perf_counter() - began - answer.seconds) / len(answer.results)
+            results.insert(0, array("f", [each + share for each in answer.times]).tobytes())
+        errors = {index: pack_error(error, self._name) for index, error in answer.errors.items()}
+        if not terms.pure:
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(AttributeError, OSError, ValueError):
+                    stream.flush()
+        figures = len(answer.results), errors, answer.start, answer.seconds, loading_s
+        self._reply(Tag.ANSWER, figures, results)
 
-    def _run(self, message: Message) -> bytes:
-        item = pickle.loads(message.content)
-        if message.tag == Tag.TOGETHER:
-            item(self._channel.comm.Dup())
-            return pickle.dumps((None, 0.0))
-        self._task = self._task or pickle.loads(self._packed_task)
-        start = time.perf_counter()
-        result = self._task(item)
-        return pickle.dumps((result, time.perf_counter() - start), protocol=5)
+    def _load(self, terms: Terms, parts: Sequence[Part]) -> Callable[[Any], Any]:
+        if terms.folder:
+            with suppress(OSError):  # Another node may lack it.
+                os.chdir(terms.folder)
+            sys.path[:] = [*terms.path, *(entry for entry in sys.path if entry not in terms.path)]
+            importlib.invalidate_caches()
+        task, initializer = unpack(parts)
+        if initializer:
+            initializer()
+        return partial(_within, terms.timeout, task) if terms.timeout else task
 
-    def leave(self, number: int, frame: object) -> None:
-        """Finish the task in hand and take no other. The master ends the job.
-
-        Raising here could cut an import of compiled code in half, which crashes the rank later.
-        """
-        self._leaving = True
+    def _cancel(self, number: int, frame: object) -> None:
+        if self.running:
+            self.running = None  # A second signal must not cut the task's clean-up short.
+            raise Cancelled
 
 
-def _pack_error(error: BaseException, rank: int) -> bytes:
-    """The error itself if it survives pickling, so that callers catch the same on any pool."""
-    where = f"On rank {rank}:\n{''.join(traceback.format_tb(error.__traceback__))}"
+def _within(seconds: float, task: Callable[[Any], Any], item: Any) -> Any:
+    signal.signal(signal.SIGALRM, _time_is_up)
     try:
-        copy = pickle.loads(pickle.dumps(error))
-    except Exception:
-        copy = None
-    if not isinstance(copy, Exception):
-        copy = FarmError(f"{type(error).__name__}: {error}")
-    copy.add_note(where)
-    return pickle.dumps(copy)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            return task(item)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    except _TimeIsUp as stopped:
+        error = TimeoutError(f"the task took longer than its timeout of {seconds:g} s")
+        raise error.with_traceback(stopped.__traceback__) from None
+
+
+def _time_is_up(number: int, frame: object) -> None:
+    raise _TimeIsUp
+
+
+def _packed_results(answer: Answer) -> list[Part]:
+    """The results, among which one that cannot be pickled has become an error."""
+    with suppress(Exception):
+        return pack(answer.results)
+    for index, result in enumerate(answer.results):
+        if reason := why_not_picklable(result):
+            answer.results[index] = None
+            answer.errors[index] = FarmError(f"the task's result cannot be pickled: {reason}")
+    return pack(answer.results)

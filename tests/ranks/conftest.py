@@ -10,19 +10,19 @@ def on_master():
     """Call a function with an MPI pool on rank 0, while the other ranks serve it."""
     from mpi4py import MPI
 
-    from farm.pools.channel import Channel, Tag
+    from farm.pools.channel import Channel, duplicate
     from farm.pools.mpi import MpiPool
-    from farm.pools.worker import Worker
+    from farm.pools.rank_worker import RankWorker
 
     def run(function):
-        channel = Channel(MPI.COMM_WORLD.Dup())
-        if channel.comm.rank:
-            return Worker(channel).serve()
-        pool = MpiPool(channel)
+        comm = duplicate(MPI.COMM_WORLD)
+        if comm.rank:
+            worker = RankWorker(Channel(comm))
+            worker.serve()
+            return worker.sign_off()
+        pool = MpiPool(comm)
         function(pool)
-        pool.settle()
-        for rank in range(1, pool.ranks):
-            channel.send(rank, Tag.STOP)
+        assert not pool.dismiss(0, 60)
 
     return run
 

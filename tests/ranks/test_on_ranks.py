@@ -45,7 +45,7 @@ def test_dispatch_by_hand(on_master):
 
 
 def test_long_messages_travel_in_parts(on_master, monkeypatch):
-    monkeypatch.setattr("farm.pools.channel.PART_BYTES", 70_000)
+    monkeypatch.setattr("farm.pools.channel.PIECE_BYTES", 70_000)
     shared, *items = np.random.default_rng(0).integers(1000, size=(8, 50_000))
 
     def check(pool):
