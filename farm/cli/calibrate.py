@@ -1,18 +1,24 @@
 """`farm calibrate`: measure this machine or cluster into a topology file."""
 
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from farm.cli.common import Force, Json, note, print_json
+from farm.cli.help import help_page
+from farm.cluster import launcher
+from farm.cluster.rank import current_launch, granted_cores
 from farm.errors import InputError
-from farm.files import check_outputs, write_file
+from farm.files import Outputs, write_file
+from farm.pools import mpi_pool
 
 MOST_OWN_RANKS = 17
-MEASURED = ("latency", "bandwidth", "overhead", "operation_time")
 
 
+@help_page(["farm calibrate -o here.toml", "mpiexec -n 65 farm calibrate -o cluster.toml"])
 def command(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="FILE", help="The topology file to write.")
@@ -22,31 +28,46 @@ def command(
 ) -> None:
     """Measure this machine or cluster into a topology file.
 
-    It times messages between the first and the last rank, and this host's compute rate. Run it
-    under the launcher and placement that your jobs use; without one it starts mpiexec itself.
+    It finds the nodes and their workers, and times the links within and between nodes, the master
+    and the compute rate. Run it under the launcher and placement that your jobs use; without a
+    launcher it starts mpiexec itself.
     """
-    from farm.cluster import launcher
-    from farm.pools import mpi_pool
-    from farm.pools.local import usable_cores
-
-    check_outputs(output, force=force)
-    if launcher.current_launch() is None:
-        launcher.relaunch(min(usable_cores() + 1, MOST_OWN_RANKS))
+    target = Outputs(force=force).add(output)
+    if current_launch() is None:
+        launcher.relaunch(min(granted_cores() + 1, MOST_OWN_RANKS))
     if (pool := mpi_pool()) is None:
         raise InputError("calibrate needs at least 2 ranks, to time messages between them")
 
     from farm.model.topology import show_value, topology_text
     from farm.report.tables import print_table
-    from farm.studies.host import calibrate
+    from farm.studies.calibration import describe, measure_figures
+    from farm.studies.host import doubts, measure_operation
 
-    library = launcher.library()
-    description = f"{pool.ranks} ranks of {library.vendor} {library.version}, by farm calibrate"
-    topology = calibrate(pool, description)
-    write_file(output, topology_text(topology))
-    values = {key: getattr(topology, key) for key in MEASURED}
+    figures = measure_figures(pool)
+    figures["operation_time"], core_share = measure_operation(pool)
+    library, sizes = launcher.library(), [len(node) for node in pool.nodes]
+    nodes = " and ".join(
+        f"{count} node{'s' * (count > 1)} of {size}" for size, count in Counter(sizes).items()
+    )
+    description = f"{pool.ranks} ranks of {library.vendor} {library.version} on {nodes}"
+    topology = replace(describe(pool.nodes, figures), description=description)
+    write_file(target, topology_text(topology))
+
+    signs = doubts(figures, core_share)
     if json:
-        print_json({"output": str(output), "ranks": pool.ranks, "mpi": str(library)} | values)
+        print_json(
+            {"output": str(output), "ranks": pool.ranks, "mpi": str(library), "nodes": sizes}
+            | {key: figure.value for key, figure in figures.items()}
+            | {"spread": {key: figure.spread for key, figure in figures.items()}, "busy": signs}
+        )
     else:
-        rows = [{"key": key, "measured": show_value(key, value)} for key, value in values.items()]
+        rows = [
+            {"key": key, "measured": show_value(key, each.value), "spread": f"{each.spread:.0%}"}
+            for key, each in figures.items()
+        ]
         print_table(rows, description)
         note(f"wrote {output}; model a farm on it with: farm simulate --topology {output}")
+    if len(set(sizes[1:-1])) > 1 or sizes[-1] > topology.workers_per_node > 1:
+        note(f"the nodes differ in size; the file gives each {topology.workers_per_node} workers")
+    if signs:
+        note(f"the machine was too busy to trust these figures: {'; '.join(signs)}")
