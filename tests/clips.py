@@ -43,6 +43,44 @@ def save_movie(path, frames, rate=25, codec="libx264rgb", prepare=None, **option
     return path
 
 
+def save_planes(path, planes, layout="yuv420p", codec="ffv1", tags=None, count=2, options=None):
+    """A clip of one picture that is given as its planes, with colour `tags` such as colorspace."""
+    height, width = planes[0].shape
+    frame = av.VideoFrame(width, height, layout)
+    for plane, values in zip(frame.planes, planes, strict=True):
+        rows = np.frombuffer(plane, values.dtype).reshape(plane.height, -1)
+        rows[:, : plane.width] = values[:: height // plane.height, :: width // plane.width]
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(
+            codec, 25, options, width=width, height=height, pix_fmt=layout
+        )
+        for name, value in (tags or {}).items():
+            setattr(stream.codec_context, name, value)
+            setattr(frame, name, value)
+        for frame.pts in range(count):
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def save_stamped(path, frames, codec, stamps=None, **options):
+    """A lossy clip whose frames are shown at `stamps`, in 25ths of a second."""
+    height, width = frames[0].shape[:2]
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, 25, options, width=width, height=height)
+        for stamp, pixels in zip(stamps or range(len(frames)), frames, strict=True):
+            frame = av.VideoFrame.from_ndarray(pixels)
+            frame.pts, frame.time_base = stamp, Fraction(1, 25)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def greys(count, height=16, width=16):
+    """Frames that can be told by their level."""
+    return [np.full((height, width, 3), 2 * number, np.uint8) for number in range(count)]
+
+
 def played(path):
     """The RGBA frames of an animation and their delays in ms, on which Pillow and PyAV agree."""
     with Image.open(path) as image:

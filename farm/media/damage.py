@@ -19,10 +19,12 @@ _STATE_THEIR_LENGTH = ("mov", "matroska", "avi", "flv")
 _DENSE_CODECS = ("h264", "hevc", "vp8", "vp9", "av1")
 _HOLE = bytes(3000)
 _DATA_AFTER_ZEROS = re.compile(rb"\0*+[^\1]")
-# Where an MPEG-TS packet has its sync byte, and how long the packet is.
-_TS_LAYOUTS = ((0, 188), (0, 192), (4, 192), (0, 204))
-# The most that Matroska and FLV add to each packet, and to each group of packets.
-_PACKET_HEADER_BYTES, _GROUP_HEADER_BYTES = 24, 128
+# The first place of a marker byte, the distance to the next, and the byte.
+_Grid = tuple[int, int, bytes]
+_TS_GRIDS = ((0, 188, b"G"), (0, 192, b"G"), (4, 192, b"G"), (0, 204, b"G"))
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+# The most that Matroska and FLV add to each packet, and that they put between two packets.
+_PACKET_HEADER_BYTES, _METADATA_BYTES = 24, 2000
 _REORDERED_PACKETS = 16  # A loss may show in the time stamps this much later.
 
 
@@ -34,6 +36,9 @@ class DamageWatch:
     ) -> None:
         self._file, self._container, self._stream, self._rate = file, container, stream, rate
         self._family = container.format.name.split(",")[0]
+        self._grids: tuple[_Grid, ...] = _TS_GRIDS if self._family == "mpegts" else ()
+        if self._family == "asf":
+            self._grids = self._asf_grids()
         self._reached = 0.0  # In seconds.
         self._count = 0  # Of the video's packets, as are the next four.
         self._skip_at = self._gap_at = self._break_at = self._key_at = -1000
@@ -96,8 +101,11 @@ class DamageWatch:
                 self._gap_at = self._count
             self._last_stamp = packet.dts
         if packet.pos is not None:
-            if self._place is not None and self._was_skipped(self._place, packet.pos):
-                self._skip_at = self._count
+            if self._place is not None:
+                if self._breaks_grid(self._place, packet.pos):
+                    raise self._damaged()
+                if self._was_skipped(self._place, packet.pos):
+                    self._skip_at = self._count
             self._place, self._bytes_since = packet.pos, 0
         if self._skip_at > 0 and 0 <= self._gap_at - self._skip_at + 1 <= _REORDERED_PACKETS:
             raise self._damaged()
@@ -105,16 +113,25 @@ class DamageWatch:
     def _was_skipped(self, start: int, end: int) -> bool:
         """Whether FFmpeg passed over some of the bytes between two video packets."""
         if self._family in ("matroska", "flv"):
-            return end - start - self._bytes_since > _GROUP_HEADER_BYTES
-        if self._family not in ("mpeg", "ogg", "mpegts") or end <= start:
-            return False
+            unused = end - start - self._bytes_since
+            return unused > _METADATA_BYTES or (unused > 0 and _HOLE in self._read(start, end))
+        return self._family in ("mpeg", "ogg") and _HOLE in self._read(start, end)
+
+    def _breaks_grid(self, start: int, end: int) -> bool:
+        """Whether a packet of fixed length lacks the byte that each begins with."""
+        content = self._read(start, end) if self._grids else b""
+        return bool(content) and all(
+            content[at::step].strip(mark) for at, step, mark in self._grids
+        )
+
+    def _asf_grids(self) -> tuple[_Grid, ...]:
+        _, found, properties = self._read(0, 1 << 16).partition(_ASF_PROPERTIES)
+        length = int.from_bytes(properties[76:80], "little")
+        return ((0, length, b"\x82"),) if found and length else ()
+
+    def _read(self, start: int, end: int) -> bytes:
         self._file.seek(start)
-        content = self._file.read(min(end - start, 1 << 24))
-        if self._family != "mpegts":
-            return _HOLE in content
-        if all(content[first::length].strip(b"G") for first, length in _TS_LAYOUTS):
-            raise self._damaged()  # Each packet begins with a G, so this needs no gap to prove it.
-        return False
+        return self._file.read(min(max(end - start, 0), 1 << 24))
 
     def _damaged(self) -> InputError:
         return InputError(f"{self._file.name} is truncated or damaged near {self._reached:.2f} s")

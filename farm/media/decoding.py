@@ -68,8 +68,10 @@ class VideoFile:
             went_back = now < began and frame.key_frame
             if went_back or (self._clock_may_jump and abs(now - expected) > _LONGEST_GAP):
                 offset, now = offset + expected - now, expected
-            elif now <= began:  # A stamp that is repeated or out of order.
-                now = began + 1 / self.rate
+            elif self.family == "mpeg" and abs(now - expected) <= 1 / self.rate:
+                now = expected  # Its stamps belong to packs, and may land on the wrong frame.
+            elif now <= began:  # After a repeated stamp, half a step lets the clock catch up.
+                now = began + 1 / self.rate / (2 if now == began else 1)
             yield Decoded(began, now, shown)
             shown, began = frame, now
         yield Decoded(began, began + self._length(shown), shown)
@@ -98,8 +100,8 @@ class VideoFile:
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         watch = DamageWatch(self._file, self._container, self.stream, self.rate)
-        reorders = self.family in _UNORDERED and self.stream.codec_context.has_b_frames
-        stamps: deque[int | None] = deque()
+        unordered, depth = self.family in _UNORDERED, self.stream.codec_context.reorder_depth
+        stamps: deque[int] = deque()
         first: av.Packet | None = None
         for packet in self._container.demux():
             is_video = packet.stream is self.stream
@@ -110,10 +112,13 @@ class VideoFile:
             if not is_video:
                 continue
             first = packet if first is None else first
-            if reorders and packet.size:
+            if unordered and packet.dts is not None:
                 stamps.append(packet.dts)
             for frame in self._decoder.decode(packet):
-                if reorders:
+                if unordered:
+                    # A frame comes out `depth` packets late. Older packets gave no frame.
+                    while len(stamps) > depth + 1 and stamps[depth + 1] <= (frame.dts or 0):
+                        stamps.popleft()
                     frame.pts = stamps.popleft() if stamps else None
                 elif frame.is_corrupt and (frame.pts or 0) < (first.pts or 0):
                     continue  # It needs frames from before the place where we began.

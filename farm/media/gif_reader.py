@@ -47,6 +47,8 @@ class GifLayers:
         self.size = max(width, left + across), max(height, top + down)
         for size in (self.size, *(block.box[2:] for block in self._blocks if all(block.box[2:]))):
             check_size(*size, limit)
+        # The bytes of each frame, with its control extension and the box of its image.
+        self.sizes = [block.end - block.start + 17 for block in self._blocks]
         delays = (int.from_bytes(block.control[1:3], "little") for block in self._blocks)
         self.delays = [Fraction(delay, 100) for delay in delays]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from clips import errors, pan, played, save_animation, save_folder, save_movie
+from clips import errors, greys, pan, played, save_animation, save_folder, save_movie
 from hypothesis import given
 from hypothesis import strategies as st
 from pictures import contents, photo, save
@@ -18,11 +18,6 @@ from farm.media.clip import Clip
 from farm.media.timing import FrameDropper, TimedFrame, resample, ticks
 
 FORMATS = Path(__file__).parents[3] / "shared" / "data" / "formats"
-
-
-def greys(count):
-    """Frames that can be told by their level."""
-    return [np.full((16, 16, 3), 2 * number, np.uint8) for number in range(count)]
 
 
 def pixels(path, **options):
@@ -127,23 +122,6 @@ def test_rotation_is_honoured(tmp_path, turns, mirrored):
     upright = np.rot90(photo(), turns)
     np.testing.assert_array_equal(pixels(path)[0], upright[:, ::-1] if mirrored else upright)
     assert pixels(path, width=24)[0].shape == (32 if turns % 2 else 18, 24, 3)
-
-
-@pytest.mark.parametrize("matrix", [(1, 0.2126, 0.0722), (6, 0.299, 0.114), (9, 0.2627, 0.0593)])
-@pytest.mark.parametrize("full", [False, True])
-def test_colour_matrix_and_range_are_honoured(tmp_path, matrix, full):
-    (tag, for_red, for_blue), (red, green, blue) = matrix, (200, 60, 30)
-    luma = for_red * red + (1 - for_red - for_blue) * green + for_blue * blue
-    chroma = np.array([(blue - luma) / (1 - for_blue), (red - luma) / (1 - for_red)]) / 2
-    yuv = [luma, *chroma + 128] if full else [16 + luma * 219 / 255, *chroma * 224 / 255 + 128]
-    planes = np.repeat(np.rint(yuv), [256, 64, 64]).astype(np.uint8).reshape(24, 16)
-    with av.open(str(tmp_path / "in.mkv"), "w") as container:
-        stream = container.add_stream("ffv1", 25, width=16, height=16, pix_fmt="yuv420p")
-        frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
-        for tagged in (stream.codec_context, frame):
-            tagged.colorspace, tagged.color_range = tag, 1 + full
-        container.mux(stream.encode(frame) + stream.encode(None))
-    assert pixels(tmp_path / "in.mkv")[0][8, 8] == pytest.approx([red, green, blue], abs=3)
 
 
 def test_wide_pixels_are_stretched(tmp_path):
