@@ -1,6 +1,5 @@
 """The frames of a video file as FFmpeg decodes them, with their times on screen."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -100,8 +99,6 @@ class VideoFile:
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         watch = DamageWatch(self._file, self._container, self.stream, self.rate)
-        unordered, depth = self.family in _UNORDERED, self.stream.codec_context.reorder_depth
-        stamps: deque[int] = deque()
         first: av.Packet | None = None
         for packet in self._container.demux():
             is_video = packet.stream is self.stream
@@ -112,14 +109,9 @@ class VideoFile:
             if not is_video:
                 continue
             first = packet if first is None else first
-            if unordered and packet.dts is not None:
-                stamps.append(packet.dts)
             for frame in self._decoder.decode(packet):
-                if unordered:
-                    # A frame comes out `depth` packets late. Older packets gave no frame.
-                    while len(stamps) > depth + 1 and stamps[depth + 1] <= (frame.dts or 0):
-                        stamps.popleft()
-                    frame.pts = stamps.popleft() if stamps else None
+                if self.family in _UNORDERED:
+                    frame.pts = frame.dts
                 elif frame.is_corrupt and (frame.pts or 0) < (first.pts or 0):
                     continue  # It needs frames from before the place where we began.
                 watch.check_frame(frame)

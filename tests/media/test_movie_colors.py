@@ -46,8 +46,13 @@ def test_matrix_range_and_depth_at_any_size(tmp_path, matrix, full, layout):
 
 @pytest.mark.parametrize(
     ("size", "matrix", "tag"),
-    [((720, 1280), 1, 2), ((720, 404), 1, 2), ((536, 1280), 1, 2), ((576, 1024), 6, 2)]
-    + [((720, 1280), 6, 6)],
+    [
+        ((720, 1280), 1, 2),
+        ((720, 404), 1, 2),
+        ((536, 1280), 1, 2),
+        ((576, 1024), 6, 2),
+        ((720, 1280), 6, 6),
+    ],
 )
 def test_untagged_hd_is_bt709(tmp_path, size, matrix, tag):
     planes = yuv_bars(BARS / 255, matrix, size=size)

@@ -41,6 +41,7 @@ def test_every_start_in_an_open_gop_gives_the_same_frames(tmp_path, codec, kind)
 def test_b_frames_in_avi_keep_their_times(tmp_path, codec, threads):
     path = save_stamped(tmp_path / "in.avi", greys(30), codec, **OPEN_GOPS[codec])
     assert ends(path, threads=threads) == list(range(1, 31))
+    assert ends(save_stamped(path, greys(2), codec, **OPEN_GOPS[codec])) == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -97,10 +98,11 @@ def test_a_clean_aperture_is_cropped(tmp_path):
     np.testing.assert_array_equal(next(Clip(tmp_path / "in.mov").frames())[0], photo()[9:39, 15:55])
 
 
-@pytest.mark.parametrize(
-    "kind",
-    ["libx264.mp4", "libx264.mkv", "libx264.flv", "libx264.ts", "libx264.avi", "libx265.mp4", "libvpx.webm", "flv.flv", "mpeg2video.mpg", "mpeg4.avi", "wmv2.wmv"],
-)
+DAMAGED = [f"libx264.{kind}" for kind in ("mp4", "mkv", "flv", "ts", "avi")]
+DAMAGED += ["libx265.mp4", "libvpx.webm", "flv.flv", "mpeg2video.mpg", "mpeg4.avi", "wmv2.wmv"]
+
+
+@pytest.mark.parametrize("kind", DAMAGED)
 @pytest.mark.filterwarnings("ignore:.*did not use these options")
 @pytest.mark.parametrize("side", [32, 128], ids=["small frames", "large frames"])
 def test_a_zeroed_block_is_refused(tmp_path, kind, side):
