@@ -31,7 +31,7 @@ def join(launch: Launch) -> Any:
         if _launcher_hung_up():
             reason = "a launcher serves one MPI program, and one has run; launch each by itself"
             raise _report_once(launch, InputError(reason))
-        mpi.Init_thread(mpi.THREAD_FUNNELED)
+        mpi.Init_thread(mpi.THREAD_MULTIPLE)  # A busy worker listens on a second thread.
     comm = mpi.COMM_WORLD
     comm.Set_errhandler(mpi.ERRORS_RETURN)
     if comm.size == 1 and _has_peers(launch):
