@@ -9,10 +9,6 @@ import numpy as np
 
 from farm.kernels.jit import helper, kernel
 
-# A class's moments: its count, the sums of R, G and B, and the sums of RR, GG, BB, RG, RB and GB.
-# They are whole numbers, so classes pool and separate exactly.
-COUNT, SUMS, PRODUCTS, MOMENTS = 0, 1, 4, 10
-
 
 @helper
 def winner(weights: np.ndarray, red: float, green: float, blue: float) -> int:
@@ -81,7 +77,7 @@ def train(
 
 @kernel
 def recall(weights: np.ndarray, pixels: np.ndarray, moments: np.ndarray) -> None:
-    """Add each of `pixels` (N, 3) to the row of `moments` (K, MOMENTS) of its nearest unit."""
+    """Add each of `pixels` (N, 3) to the row of `moments` (K, 10) of its nearest unit."""
     for index in range(len(pixels)):
         red, green, blue = _colour(pixels, index)
         won = winner(weights, red, green, blue)

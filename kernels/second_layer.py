@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from farm.kernels.competitive import COUNT, MOMENTS, PRODUCTS, SUMS, pull, winner
+from farm.kernels.competitive import pull, winner
 from farm.kernels.jit import helper, kernel
+from farm.kernels.moments import COUNT, MOMENTS, PRODUCTS, SUMS
 from farm.kernels.similarity import boxes_overlap, same_population
 
 # Classes hold about four pixels, and over half of their matrices would be singular without this.

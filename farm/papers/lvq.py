@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
-from farm.kernels.competitive import COUNT, MOMENTS, PRODUCTS, SUMS, recall, train
+from farm.kernels.moments import COLUMNS, COUNT, MOMENTS, PRODUCTS, ROWS, SUMS
 from farm.papers.settings import TwoLayerSettings
 
 # The paper gives no rate and no neighbourhood. The rate falls linearly to zero, and the winner
@@ -13,9 +15,6 @@ from farm.papers.settings import TwoLayerSettings
 FIRST_RATE = 0.9
 FIRST_RADIUS = 4
 SHRINK = 2.0
-
-# The channels of each product in a row of moments.
-ROWS, COLUMNS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
 
 
 @dataclass(frozen=True)
@@ -62,19 +61,21 @@ def draw_batches(
         yield number, pixels.take(random.integers(len(pixels), size=settings.batch_size), axis=0)
 
 
-def learn_batch(settings: TwoLayerSettings, batch: tuple[int, np.ndarray]) -> Classes:
+def learn_batch(
+    settings: TwoLayerSettings, batch: tuple[int, np.ndarray], compiled: bool = True
+) -> Classes:
     """A first-layer task: train on the batch, then recall it for each class's moments."""
     number, pixels = batch
-    weights = _trained(pixels, number, settings)
+    weights = _trained(pixels, number, settings, compiled)
     moments = np.zeros((settings.colors, MOMENTS))
-    recall(weights, pixels, moments)
+    _learning(compiled).recall(weights, pixels, moments)
     return Classes.occupied(weights, moments)
 
 
 def single_layer_palette(pixels: np.ndarray, settings: TwoLayerSettings) -> np.ndarray:
     """One LVQ trained on all the pixels that the farm's batches hold."""
     sample = np.concatenate([batch for _, batch in draw_batches(pixels, settings)])
-    return to_palette(_trained(sample, 0, settings).T)
+    return to_palette(_trained(sample, 0, settings, True).T)
 
 
 def cube_weights(colors: int, *seed: int) -> np.ndarray:
@@ -95,10 +96,17 @@ def to_palette(vectors: np.ndarray) -> np.ndarray:
     return colors[np.sort(first)]
 
 
-def _trained(sample: np.ndarray, number: int, settings: TwoLayerSettings) -> np.ndarray:
+def _trained(
+    sample: np.ndarray, number: int, settings: TwoLayerSettings, compiled: bool
+) -> np.ndarray:
     if settings.as_printed:
         weights, radius = cube_weights(settings.colors, settings.seed, 1, number), 0
     else:
         weights, radius = pixel_weights(sample, settings.colors), FIRST_RADIUS
-    train(weights, sample, settings.passes, FIRST_RATE, radius, SHRINK, False)
+    _learning(compiled).train(weights, sample, settings.passes, FIRST_RATE, radius, SHRINK, False)
     return weights
+
+
+def _learning(compiled: bool) -> ModuleType:
+    """Imported on demand, so that a worker with little to do never loads numba."""
+    return import_module("farm.kernels.competitive" if compiled else "farm.papers.plain")

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from farm.kernels.competitive import MOMENTS, PRODUCTS
+from farm.kernels.moments import COLUMNS, MOMENTS, PRODUCTS, ROWS
 from farm.kernels.second_layer import merge_classes
-from farm.papers.lvq import COLUMNS, ROWS, Classes, cube_weights
+from farm.papers.lvq import Classes, cube_weights
 from farm.papers.settings import TwoLayerSettings
 
 FIRST_RATE = 0.9
