@@ -1,16 +1,11 @@
-"""The reproduction of both papers as tables with their verdicts, and as a page."""
+"""The reproduction of both papers as tables with their verdicts."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from farm.model.units import show_seconds
+from farm.model.units import show_rate, show_seconds
 from farm.report.tables import Rows, show
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Finding(NamedTuple):
@@ -21,7 +16,8 @@ class Finding(NamedTuple):
 
 def findings(study: Mapping[str, Any]) -> list[Finding]:
     """What `farm paper` found, from its JSON document."""
-    return [_table_one(study), *_speed_up(study["speedup"]), _sequence(study["sequence"])]
+    speed_up = [*_speed_up(study["speedup"]), _links(study["links"])]
+    return [_table_one(study), *speed_up, _sequence(study["sequence"])]
 
 
 def _table_one(study: Mapping[str, Any]) -> Finding:
@@ -71,8 +67,9 @@ def _speed_up(tables: Mapping[str, Rows]) -> list[Finding]:
         Finding(
             "The speed-up, modelled",
             timed(tables["machines"]),
-            "The paper measured 3 under Helios. Reaching it here is a fit, not a validation. It "
-            "expected much more from occam; the model gives "
+            "The paper measured 3 under Helios. Reaching it here is a fit, not a validation: the "
+            "links cost almost nothing, and the fitted overhead per message makes the difference. "
+            "The paper expected much more from occam; the model gives "
             f"{speedups['t800-occam'] / speedups['t800-helios'] - 1:.0%} more, because the second "
             "layer is serial.",
         ),
@@ -99,10 +96,37 @@ def _speed_up(tables: Mapping[str, Rows]) -> list[Finding]:
         Finding(
             "Beyond the paper, modelled on the same t800-helios",
             timed(tables["beyond"]),
-            "The gain needs both: one message a task, and a farmed, count-weighted second layer. "
+            "The gain needs both: one message per task, and a farmed, count-weighted second layer. "
             "Table 1 has the weighted merge's error.",
         ),
     ]
+
+
+def _links(study: Mapping[str, Any]) -> Finding:
+    rows = [
+        {
+            "merge": row["merge"],
+            "wiring": row["shape"],
+            "workers": row["workers"],
+            "speed-up with free links": row["free_links"],
+            "bandwidth below": _rounded(row["bandwidth_limit"], show_rate),
+            "latency above": _rounded(row["latency_limit"], show_seconds),
+        }
+        for row in study["rows"]
+    ]
+    note = (
+        "On t800-helios with one message per task, changing the bandwidth or the latency alone. "
+        f"A T800's own links have {show_rate(study['bandwidth'][0])} and "
+        f"{show_seconds(study['latency'][0])}. The hypercube's 15 workers need two rounds for the "
+        "16 batches."
+    )
+    return Finding(
+        f"Where links start to cost {study['loss']:.0%} of the modelled speed-up", rows, note
+    )
+
+
+def _rounded(value: float | None, with_unit: Callable[[float], str]) -> str | None:
+    return None if value is None else with_unit(float(f"{value:.2g}"))
 
 
 def _sequence(study: Mapping[str, Any]) -> Finding:
@@ -131,38 +155,3 @@ def _pivot(
         start | {column(row): row[value] for row in group}
         for start, group in groupby(rows, heading)
     ]
-
-
-def write_papers_page(
-    path: Path, study: Mapping[str, Any], images: Mapping[str, Any], frames: Mapping[str, Any]
-) -> None:
-    from farm.report.page import Pictures, Plot, Section, Table, write_page
-
-    first, *speed_up, last = (Table(*finding) for finding in findings(study))
-    sections: list[Section] = [first, Pictures("The quantized images", images), *speed_up, last]
-    sections += [Pictures("Frames of the sequence", frames)]
-    sections += [
-        Plot(title, figure) for title, figure in _sequence_plots(study["sequence"]).items()
-    ]
-    lead = (
-        "Kotropoulos, Augé and Pitas's two-layer LVQ, and González, Graña, D'Anjou, Albizuri and "
-        "Cottrell's one-pass SOM: their figures beside those computed for this page."
-    )
-    write_page(path, "Two papers, reproduced", sections, lead)
-
-
-def _sequence_plots(study: Mapping[str, Any]) -> dict[str, "Figure"]:
-    from farm.report.plots import Line, draw_lines, line_plot, new_figure
-
-    x = range(1, study["frames"] + 1)
-    each = Line("minimum variance, each frame", x, study["minvar_each_frame"]["mse"], True, "black")
-    first = Line("first frame's palette", x, study["minvar_first_frame"]["mse"], True, "grey")
-    plots = {"The two references": line_plot([each, first], "frame", "MSE")}
-    for samples, curves in groupby(study["som"], lambda row: row["samples"]):
-        plots[f"The SOM with {samples:,} samples a frame"], panels = new_figure(2)
-        settings = groupby(curves, lambda row: (row["radius"], row["shrink"]))
-        for axes, ((radius, shrink), starts) in zip(panels, settings, strict=True):
-            lines = [Line(f"{row['start']} start", x, row["mse"]) for row in starts]
-            draw_lines(axes, [*lines, replace(each, label="")], "frame", "MSE")
-            axes.set_title(f"radius {radius}, shrink {shrink:g}; dashed: minimum variance", size=10)
-    return plots

@@ -1,4 +1,4 @@
-"""The first paper's speed-up: what is counted, what is fitted, and what its silences leave open.
+"""The first paper's speed-up: what is counted, what is fitted, and what it leaves open.
 
 Every figure is modelled, for the paper's 256 x 256 pixels.
 """
@@ -25,12 +25,19 @@ OVERHEADS = (1e-3, 1.25e-3, 1.5e-3)
 Rows = list[dict[str, Any]]
 
 
-def speed_ups(image: np.ndarray, seed: int, pool: Pool) -> dict[str, Rows]:
+def merge_workloads(image: np.ndarray, seed: int, pool: Pool) -> dict[str, Workload]:
+    """The paper's job with its own second layer, and with the weighted merge of this image."""
+    weighted = replace(PAPER, merge="weighted", seed=seed)
+    phases = two_layer_palette(image.reshape(-1, 3), weighted, pool)[1]
+    return {"the paper's": costs.paper_workload(), "weighted": costs.paper_workload(merge=phases)}
+
+
+def speed_ups(merges: dict[str, Workload]) -> dict[str, Rows]:
     return {
         "machines": _machines(),
         "readings": _readings(),
         "parameters": _parameters(),
-        "beyond": _beyond(image, seed, pool),
+        "beyond": _beyond(merges),
     }
 
 
@@ -79,17 +86,12 @@ def _parameters() -> Rows:
     return [point | _row(workload, helios.override(**point)) for point in points]
 
 
-def _beyond(image: np.ndarray, seed: int, pool: Pool) -> Rows:
+def _beyond(merges: dict[str, Workload]) -> Rows:
     """Fewer messages and a farmed second layer, each alone and together, on t800-helios."""
-    weighted = replace(PAPER, merge="weighted", seed=seed)
-    merges = {
-        "the paper's": (),
-        "weighted": two_layer_palette(image.reshape(-1, 3), weighted, pool)[1],
-        "free (the ceiling)": (Serial("nothing"),),
-    }
+    ceiling = {"free (the ceiling)": costs.paper_workload(merge=(Serial("nothing"),))}
     return [
         {"merge": name, "messages": messages}
-        | _row(costs.paper_workload(merge=phases), load_topology("t800-helios", messages=messages))
-        for name, phases in merges.items()
+        | _row(workload, load_topology("t800-helios", messages=messages))
+        for name, workload in (merges | ceiling).items()
         for messages in ("record", "batch")
     ]

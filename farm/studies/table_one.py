@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from statistics import fmean, stdev
 from typing import Any
 
@@ -22,6 +21,10 @@ class Entry:
     method: str
     settings: TwoLayerSettings = TwoLayerSettings()  # noqa: RUF009
     paper: tuple[float, float] | None = None  # its MSE, and its SNR with the usual sign
+
+    @property
+    def uses_seed(self) -> bool:
+        return self.method in ("two-layer", "lvq")
 
 
 _PRINTED = TwoLayerSettings(as_printed=True)
@@ -51,11 +54,16 @@ def run_entry(image: np.ndarray, entry: Entry, seed: int) -> Quantized:
 
 
 def table_one(image: np.ndarray, seeds: range, pool: Pool) -> list[dict[str, Any]]:
-    """A row for each entry: the mean and standard deviation over `seeds`."""
-    measures = list(pool.map(partial(_measure, image), product(ENTRIES, seeds)))
+    """A row for each entry: the mean and standard deviation over `seeds`.
+
+    A method that draws no random numbers runs once, and that result stands for each seed.
+    """
+    trials = [(e, seed) for e in ENTRIES for seed in (seeds if e.uses_seed else seeds[:1])]
+    measures = dict(zip(trials, pool.map(partial(_measure, image), trials), strict=True))
     rows = []
-    for position, entry in enumerate(ENTRIES):
-        errors, ratios = zip(*measures[position * len(seeds) :][: len(seeds)], strict=True)
+    for entry in ENTRIES:
+        runs = [measures.get((entry, seed)) or measures[entry, seeds[0]] for seed in seeds]
+        errors, ratios = zip(*runs, strict=True)
         row: dict[str, Any] = {"method": entry.label}
         for name, values in (("mse", errors), ("snr_db", ratios)):
             known = None not in values  # An exact image has no SNR.

@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import farm
 from farm.media.samples import COFFEE
 from farm.papers.settings import SomSettings, SomStart
 from farm.papers.som import SomTracker
+from farm.pools import LocalPool
+from farm.studies import table_one
 from farm.studies.sequence_study import pan
 
 
@@ -26,6 +29,18 @@ def test_both_papers_are_reproduced(cli, tmp_path):
     by_hand = [3.85, 4.80, 6.70, 1.36, 1.70, 2.37, 3.33, 4.15, 5.79]
     assert free_links == pytest.approx(by_hand, rel=0.015)
 
+    links = {(row["merge"], row["shape"]): row for row in study["links"]["rows"]}
+    for key, worse in (("bandwidth", 1), ("latency", -1)):
+        limits = {name: row[f"{key}_limit"] for name, row in links.items()}
+        assert worse * limits["weighted", "chain"] > worse * limits["weighted", "tree"]
+        assert worse * limits["weighted", "tree"] > worse * limits["the paper's", "tree"]
+        at_limit = farm.simulate(
+            messages="batch", shape="ring", **{key: limits["the paper's", "ring"]}
+        )
+        assert at_limit.speedup == pytest.approx(
+            0.95 * links["the paper's", "ring"]["free_links"], rel=0.005
+        )
+
     sequence = study["sequence"]
     assert len(sequence["som"]) == 4 * 3 * 2
     assert all(len(row["mse"]) == sequence["frames"] for row in sequence["som"])
@@ -33,7 +48,16 @@ def test_both_papers_are_reproduced(cli, tmp_path):
     assert sequence["minvar_first_frame"]["ratio"] > 1.5
     page = (tmp_path / "papers.html").read_text()
     assert "does not hold" in page
-    assert page.count("data:image/svg") == 4
+    assert page.count("data:image/svg") == 5
+
+
+def test_a_method_without_randomness_runs_once_for_all_seeds(monkeypatch):
+    image, run_entry, runs = np.asarray(Image.open(COFFEE))[::9, ::9], table_one.run_entry, []
+    monkeypatch.setattr(table_one, "run_entry", lambda *a: runs.append(a[1]) or run_entry(*a))
+    table_one.table_one(image, range(2), LocalPool(1))
+    for entry in table_one.ENTRIES:
+        differs = run_entry(image, entry, 0).mse != run_entry(image, entry, 1).mse
+        assert runs.count(entry) == 1 + differs
 
 
 def test_a_sequence_and_an_exact_image_of_ones_own(cli, tmp_path):
