@@ -8,25 +8,45 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from farm.cli import emulate as emulation
 from farm.cli import model_flags as flags
 from farm.cli.common import Colors, Force, Json, Seed, Threads, print_json
+from farm.cli.help import help_page
 from farm.cli.pool import job_pool, local_pool
-from farm.cluster.launcher import MAX_LOCAL_RANKS, current_launch, library, relaunch
+from farm.cluster.launcher import MAX_LOCAL_RANKS, library, relaunch
+from farm.cluster.rank import current_launch
 from farm.errors import InputError
-from farm.files import check_outputs
+from farm.files import Outputs, write_file
 from farm.media.names import output_format
-from farm.model.topology import DEFAULT, Topology, load_topology
+from farm.model.topology import DEFAULT, load_topology
 from farm.papers.costs import paper_workload
-from farm.papers.settings import Merge, TwoLayerSettings
+from farm.papers.settings import SIZES, Merge, TwoLayerSettings
 from farm.pools import mpi_pool
 
 if TYPE_CHECKING:
-    from farm.model.simulator import Simulation
+    from farm.model.simulation import Simulation
 
 PAPER = TwoLayerSettings()
 USUAL_RANKS = 17
+MACHINE_KEYS = (
+    *("workers", "shape", "latency", "bandwidth", "duplex", "routing"),
+    *("overhead", "messages", "prefetch", "speeds"),
+)
 
 
+@help_page(
+    [
+        "farm run photo.png -o indexed.png --report run.html",
+        "farm run --merge weighted --messages batch",
+        "farm run --shape chain --bandwidth 10kB/s --emulate 0.03",
+    ],
+    {
+        "The two-layer LVQ": "--batches --batch-size --colors --passes --merge-passes --merge",
+        "The modelled machine": " ".join(f"--{key}" for key in ("topology", *MACHINE_KEYS)),
+        "Where the tasks really run": "--backend --ranks --threads",
+        "Rarely needed": "--seed --baseline --live --save-workload",
+    },
+)
 def command(
     context: typer.Context,
     image: Annotated[
@@ -35,8 +55,8 @@ def command(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write an indexed PNG.")
     ] = None,
-    batches: Annotated[int, typer.Option(help="First-layer tasks.")] = PAPER.batches,
-    batch_size: Annotated[int, typer.Option(help="Random pixels a batch.")] = PAPER.batch_size,
+    batches: Annotated[int, typer.Option(help="Number of first-layer tasks.")] = PAPER.batches,
+    batch_size: Annotated[int, typer.Option(help="Random pixels per batch.")] = PAPER.batch_size,
     colors: Colors = PAPER.colors,
     passes: Annotated[int, typer.Option(help="Passes of the first layer.")] = PAPER.passes,
     merge_passes: Annotated[
@@ -45,41 +65,39 @@ def command(
     merge: Annotated[
         Merge,
         typer.Option(
-            help="The second layer: the paper's with one of its two similarity tests, or a "
-            "farmed one that weighs classes by their pixels (use it with --messages batch)."
+            help="The second layer: the paper's, with one of its two similarity tests, or a "
+            "farmed one that weights classes by their pixel counts (use it with --messages batch)."
         ),
     ] = PAPER.merge,
     seed: Seed = PAPER.seed,
     topology: flags.TopologyFlag = DEFAULT,
     workers: flags.Workers = None,
+    shape: flags.Shape = None,
     latency: flags.Latency = None,
     bandwidth: flags.Bandwidth = None,
+    duplex: flags.Duplex = None,
+    routing: flags.Routing = None,
     overhead: flags.Overhead = None,
     messages: flags.Messages = None,
-    shape: flags.Shape = None,
     prefetch: flags.Prefetch = None,
+    speeds: flags.Speeds = None,
     backend: Annotated[
-        Literal["mpi", "local"], typer.Option(help="Where tasks really run: ranks or threads.")
+        Literal["mpi", "local"], typer.Option(help="MPI ranks, or threads of this process.")
     ] = "mpi",
     ranks: Annotated[
         int | None,
         typer.Option(
             min=1,
             max=MAX_LOCAL_RANKS,
-            help="Ranks to start, with the master, when no launcher has started any.",
-            show_default=f"one a modelled processor, at most {USUAL_RANKS}",
+            help="Ranks to start, counting the master, when no launcher has started any.",
+            show_default=f"one per modelled processor; without --emulate, at most {USUAL_RANKS}",
         ),
     ] = None,
     threads: Threads = None,
-    emulate: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SCALE",
-            help="Have each rank wait out SCALE times its modelled time, and time the farm.",
-        ),
-    ] = None,
+    emulate: emulation.Scale = None,
+    live: emulation.Live = None,
     baseline: Annotated[
-        bool, typer.Option(help="Also run the single-layer LVQ, for its error.")
+        bool, typer.Option(help="Also run the single-layer LVQ, to compare its error.")
     ] = True,
     report: flags.Report = None,
     trace: flags.Trace = None,
@@ -89,52 +107,49 @@ def command(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Run the paper's job on MPI ranks, and model its speed-up."""
-    settings = TwoLayerSettings(batches, batch_size, colors, passes, merge_passes, merge, seed)
-    machine = load_topology(
-        topology,
-        workers=workers,
-        latency=latency,
-        bandwidth=bandwidth,
-        overhead=overhead,
-        messages=messages,
-        shape=shape,
-        prefetch=prefetch,
-    )
-    check_outputs(output, report, trace, save_workload, force=force)
-    if emulate is not None and backend == "local":
-        raise InputError("--emulate needs MPI ranks, so it cannot go with --backend local")
+    """Run the two-layer LVQ experiment of Kotropoulos, Augé and Pitas.
 
-    if image and image.is_fifo() and backend == "mpi" and current_launch() is None:
-        raise InputError(f"{image} is a pipe, and ranks need a file; or use --backend local")
+    MPI ranks quantize the image's colours with two layers of learning vector quantizers (LVQ). The
+    simulator then models the same job on the paper's 16 transputers, or on another machine.
+    """
+    settings = check_flags(context.params)
+    machine = load_topology(topology, **{key: context.params[key] for key in MACHINE_KEYS})
+    outputs = Outputs([image, topology], force=force)
+    image_file, report_file, trace_file, workload_file = (
+        outputs.add(path) for path in (output, report, trace, save_workload)
+    )
+    by_hand = current_launch() is None
+    if image and backend == "mpi" and by_hand:
+        _check_image(image)
+    # The image is read only once the ranks are running, since decoding it loads numba.
+    if emulate is not None:
+        emulation.start_ranks(paper_workload(**settings.sizes, merge=()), machine, emulate, ranks)
+    elif backend == "mpi" and by_hand and ranks != 1:
+        relaunch(ranks or min(machine.workers + 1, USUAL_RANKS))
 
     from farm.media.samples import ASTRONAUT
     from farm.model.simulator import check_size, simulate
     from farm.papers.experiment import read_opaque, run_single_layer, snr_db
     from farm.papers.two_layer import run_two_layer
-    from farm.studies import emulation
 
-    # All that can be refused is refused here, before any rank is started.
-    if output:
-        output_format(output)
     picture = read_opaque(image or ASTRONAUT)
     pixels = picture.pixels
-    check_size(
-        paper_workload(pixels.shape[1], pixels.shape[0], **settings.sizes, merge=()), machine
-    )
-    if backend == "mpi":
-        _start_ranks(ranks or min(machine.workers + 1, USUAL_RANKS), machine, emulate)
-
+    height, width = pixels.shape[:2]
+    check_size(paper_workload(width, height, **settings.sizes, merge=()), machine)
     on_ranks = mpi_pool() if backend == "mpi" else None
     pool = job_pool(context, threads) if backend == "mpi" else local_pool(threads)
     job = partial(run_two_layer, pixels, settings)
     start = time.perf_counter()
-    result, workload = job(pool)
+    result, workload = job(pool, cold=on_ranks is not None)
     wall_s = time.perf_counter() - start
     alone = run_single_layer(pixels, settings) if baseline else None
     simulation = simulate(workload, machine)
+    measured = None
+    if emulate is not None:
+        measured = emulation.run(simulation, emulate, live, partial(job, row_tasks=True))
+        result = measured.emulation.result[0]
     summary: dict[str, Any] = {
-        "ranks": on_ranks.workers + 1 if on_ranks else 1,
+        "ranks": on_ranks.ranks if on_ranks else 1,
         "mpi": str(library()) if on_ranks else None,
         "palette": result.palette.tolist(),
         "mse": result.mse,
@@ -143,43 +158,48 @@ def command(
         "baseline_snr_db": alone and snr_db(pixels, alone.mse),
         "wall_s": wall_s,
         "model": simulation.summary(),
-    }
-    if emulate is not None and on_ranks:
-        by_rows = partial(job, row_tasks=True)
-        emulated = emulation.emulate(by_rows, workload, machine, emulate, on_ranks)
-        summary["emulated"] = emulated.summary()
+    } | ({"emulated": measured.summary()} if measured else {})
 
-    if output:
-        replace(result, metadata=picture.metadata).save(output)
-    if save_workload:
-        workload.save(save_workload)
-    if trace:
+    if image_file:
+        encoded = replace(result, metadata=picture.metadata)
+        write_file(image_file, encoded.to_bytes(output_format(Path(image_file))))
+    if workload_file:
+        workload.save(workload_file)
+    if trace_file and measured:
+        measured.write_trace(trace_file)
+    elif trace_file:
         from farm.report.trace import write_trace
 
-        write_trace(trace, simulation)
-    if report:
+        write_trace(trace_file, simulation)
+    if report_file:
         from farm.report.model_page import write_run_page
 
         results = {"two-layer LVQ": result, "single-layer LVQ": alone}
         images = {f"{name}, MSE {r.mse:.1f}": r.to_pil() for name, r in results.items() if r}
-        write_run_page(report, simulation, {"original": pixels} | images, result.palette)
+        more = measured.sections() if measured else []
+        write_run_page(report_file, simulation, {"original": pixels} | images, result.palette, more)
     if json:
         print_json(summary)
-    else:
-        _print_run(summary, simulation, merge, pool.workers)
+        return
+    _print_run(summary, simulation, merge, pool.workers)
+    if measured:
+        measured.print()
 
 
-def _start_ranks(ranks: int, machine: Topology, emulate: float | None) -> None:
-    """Start again under mpiexec, unless a launcher has already started this process."""
-    from farm.studies.emulation import check_emulation
+def check_flags(params: dict[str, Any]) -> TwoLayerSettings:
+    """Refuse bad values and combinations, without touching any file."""
+    if params["emulate"] is not None and params["backend"] == "local":
+        raise InputError("--emulate needs MPI ranks, so it cannot go with --backend local")
+    if params["output"]:
+        output_format(Path(params["output"]))
+    return TwoLayerSettings(**{key: params[key] for key in (*SIZES, "merge", "seed")})
 
-    launched = current_launch() is not None
-    if launched:
-        ranks = pool.workers + 1 if (pool := mpi_pool()) else 1
-    if emulate is not None:
-        check_emulation(machine, emulate, ranks)
-    if not launched and ranks > 1:
-        relaunch(ranks)
+
+def _check_image(image: Path) -> None:
+    if not image.exists():
+        raise InputError(f"{image}: no such file")
+    if image.is_fifo():
+        raise InputError(f"{image} is a pipe, and ranks need a file; or use --backend local")
 
 
 def _print_run(summary: dict[str, Any], simulation: "Simulation", merge: str, threads: int) -> None:
@@ -204,8 +224,3 @@ def _print_run(summary: dict[str, Any], simulation: "Simulation", merge: str, th
     )
     print()
     print_simulation(simulation)
-    if emulated := summary.get("emulated"):
-        print(
-            f"Emulated speed-up {emulated['speedup']:.2f}: {emulated['farm_s']:.2f} s against "
-            f"{emulated['baseline_s']:.2f} s of wall-clock time."
-        )

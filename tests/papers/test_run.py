@@ -95,9 +95,9 @@ def test_tiny_images_and_batches_work(run, tmp_path, shape, merge, sizes):
     ("arguments", "cause"),
     [
         (["missing.png"], "missing.png"),
-        (["text.png"], "text.png"),
+        (["text.png", "--ranks", "1"], "text.png"),
         (["pipe"], "is a pipe"),
-        (["clear.png"], "transparency"),
+        (["clear.png", "--ranks", "1"], "transparency"),
         (["--topology", "text.png"], "text.png"),
         (["--batches", "0"], "batches"),
         (["--batch-size", "99999999"], "batch size"),
@@ -107,13 +107,31 @@ def test_tiny_images_and_batches_work(run, tmp_path, shape, merge, sizes):
         (["-o", "text.png"], "--force"),
         (["-o", "nowhere/out.png"], "nowhere"),
         (["-o", "same.png", "--report", "same.png"], "two outputs"),
-        (["--emulate", "0.01", "--ranks", "3"], "one MPI rank a modelled processor"),
+        (["clear.png", "-o", "clear.png", "--force"], "is an input"),
+        (["-o", "out.jpg"], "out.jpg"),
+        (["--emulate", "0.01", "--ranks", "3"], "17 in all, but the job has 3"),
+        (
+            [
+                "--emulate",
+                "0.01",
+                "--topology",
+                "gigabit-ethernet",
+                "--workers",
+                "2",
+                "--ranks",
+                "3",
+            ],
+            "4 in all",
+        ),
+        (["--emulate", "0"], "above 0"),
+        (["--emulate", "nan"], "above 0"),
+        (["--emulate", "1", "--backend", "local"], "needs MPI ranks"),
     ],
 )
 def test_bad_input_gets_one_line_before_any_rank_starts(
     cli, tmp_path, monkeypatch, arguments, cause
 ):
-    monkeypatch.setattr(os, "execv", lambda *_: pytest.fail("ranks were started"))
+    monkeypatch.setattr(os, "execve", lambda *_: pytest.fail("ranks were started"))
     (tmp_path / "text.png").write_text("not an image")
     os.mkfifo(tmp_path / "pipe")
     Image.new("RGBA", (4, 4)).save(tmp_path / "clear.png")
@@ -122,9 +140,11 @@ def test_bad_input_gets_one_line_before_any_rank_starts(
     assert cause in done.stderr
 
 
-def test_an_error_under_a_launcher_is_told_once(launch):
-    done = launch("run", "missing.png", ranks=4)
-    assert (done.returncode, done.stderr.count("missing.png")) == (2, 1)
+def test_an_error_on_ranks_is_told_once(launch, tmp_path):
+    (tmp_path / "text.png").write_text("not an image")
+    done = launch("run", "text.png", "--ranks", 3)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "text.png" in done.stderr
 
 
 @pytest.mark.parametrize("colors", [2, 5, 16, 256])

@@ -1,141 +1,234 @@
-"""Emulation and calibration. How close their timings come is measured by benchmarks, not here."""
+"""Emulation. No test reads the host's clock: how close real runs come is left to the benchmark."""
 
-import heapq
 import json
-from copy import copy
-from itertools import count
-from types import SimpleNamespace
+import pickle
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
 from pytest import approx
 
-import farm
-from farm.errors import FarmError, InputError
-from farm.model.topology import load_topology
-from farm.model.workload import Farm, Tasks, Workload
-from farm.papers.costs import paper_workload
-from farm.studies import calibration, emulation
+from farm.cluster.launcher import mpiexec_command
+from farm.media.samples import ASTRONAUT
+from farm.model.simulator import simulate
+from farm.model.topology import SCHEDULES, load_topology
+from farm.model.workload import Broadcast, Farm, Serial, Workload
+from farm.papers import costs
+from farm.studies.emulation.bookings import Bookings
+from farm.studies.emulation.leader import Record
+from farm.studies.emulation.plan import plan_machine, plan_stages
+from farm.studies.emulation.processor import COMPUTE
+from farm.studies.emulation.rehearsal import rehearse
+from farm.studies.emulation.run import HostTooSlow, check_pace
+
+SHAPES = ("star", "switch", "chain", "ring", "tree", "mesh", "torus", "hypercube")
+LISTED = """
+switches = ["hub"]
+links = [
+    ["master", 1], {between = ["master", "hub"], bandwidth = "4kB/s"}, [1, 2], [2, 3],
+    {between = ["hub", 3], latency = "0.1s"}, ["hub", 4],
+]
+operation_time = "12us"
+bandwidth = "20kB/s"
+duplex = "28kB/s"
+routing = "cut-through"
+header = 8
+overhead = "0.1ms"
+"""
 
 
-class PretendRanks:
-    """Ranks with a clock each, which moves only when they sleep, work or wait for a message."""
-
-    def __init__(self, workers, overhead=0.0, latency=0.0, byte_time=0.0):
-        self.workers, self.now = workers, 0.0
-        self.overhead, self.latency, self.byte_time = overhead, latency, byte_time
-        self.clocks, self.tasks, self.answers, self.order = [0.0] * workers, {}, [], count()
-
-    def module(self):
-        return SimpleNamespace(time=self.read, perf_counter=self.read, sleep=self.sleep)
-
-    def read(self):
-        return self.now
-
-    def sleep(self, seconds):
-        self.now += seconds
-
-    def submit(self, worker, task, item):
-        if self.tasks.get(worker, [None])[0] is not task:
-            self.tasks[worker] = task, copy(task)
-        journey = self.latency + self.byte_time * (len(item) if isinstance(item, bytes) else 0)
-        master = self.now + self.overhead
-        self.now = max(master + journey, self.clocks[worker])
-        result = self.tasks[worker][1](item)
-        heapq.heappush(self.answers, (self.now + journey, next(self.order), worker, result))
-        self.clocks[worker], self.now = self.now, master
-
-    def collect(self):
-        at, _, worker, result = heapq.heappop(self.answers)
-        self.now = max(self.now, at) + self.overhead
-        return worker, result
-
-    def settle(self):
-        pass
+def rehearsed(modelled, scale=0.03, mean_delay=0.0):
+    """Each phase, on a host that delays each message by a random real time."""
+    machine, pick = plan_machine(modelled.topology, scale), random.Random(0)
+    stages = plan_stages(modelled.workload, modelled.topology, modelled.variation)
+    phases = [rehearse(machine, stage) for stage in stages]
+    if not mean_delay:
+        return phases
+    return [
+        rehearse(machine, p.stage, lambda: pick.expovariate(scale / mean_delay)) for p in phases
+    ]
 
 
-@pytest.fixture
-def pretend(monkeypatch):
-    def make(*arguments, **costs):
-        ranks = PretendRanks(*arguments, **costs)
-        for module in (emulation, calibration):
-            monkeypatch.setattr(module, "time", ranks.module())
-        return ranks
-
-    return make
+def assert_same_bytes(phases, modelled):
+    parents = [*enumerate(modelled.topology.network.parent.tolist())][1:]
+    sent = [
+        [(logs[up].traffic[node].bytes, logs[node].traffic[up].bytes) for node, up in parents]
+        for _, _, logs in phases
+    ]
+    np.testing.assert_allclose(np.sum(sent, axis=0), modelled.link_bytes[1:])
 
 
-def paper_shaped_job(pool):
-    return [sum(pool.map(abs, range(-tasks, 0))) for tasks in (16, 256)]
+def random_farm(seed):
+    """Unequal tasks on slow links, so that queues form and no two times are equal."""
+    pick = random.Random(seed)
+    count, longest, largest = pick.randint(1, 60), pick.choice([0.01, 1]), pick.choice([5e3, 3e4])
+    tasks = {"seconds": [longest * pick.random() ** 3 for _ in range(count)]}
+    for key in ("send", "receive"):
+        tasks[key] = [pick.uniform(0, largest) for _ in range(count)]
+        tasks[f"{key}_records"] = pick.choices([1, 2, 5], k=count)
+    farm = Farm("farm", tasks, pick.choice([0, 9000]), master_seconds=pick.choice([0, 0.003]))
+    phases = [farm, Serial("merge", seconds=0.3), Broadcast("palette", 3000, 3), farm]
+    topology = load_topology(
+        "ideal",
+        shape=SHAPES[seed % len(SHAPES)],
+        workers=pick.randint(1, 12),
+        bandwidth=(bandwidth := pick.choice([2e4, 3e6]) * pick.uniform(1, 2)),
+        duplex=bandwidth * pick.choice([1, 1.4, 2]),
+        latency=pick.uniform(0, 0.02),
+        header=pick.choice([0, 24]),
+        routing=pick.choice(["cut-through", "store-and-forward"]),
+        overhead=pick.uniform(1e-4, 0.01),
+        prefetch=pick.randint(1, 3),
+        messages=pick.choice(["record", "batch"]),
+        speeds=pick.choice(["1", "1:0.4:1.7"]),
+        schedule=pick.choice([*SCHEDULES, "dynamic", "auto", "auto"]),
+        broadcast=pick.choice(["each", "tree"]),
+        startup=pick.choice([0, 0.7]),
+        workers_per_node=pick.choice([1, 1, 3]),
+        workers_with_master=pick.choice([0, 0, 2]),
+        local_bandwidth="1MB/s",
+        local_latency="13us",
+    )
+    return Workload("random", phases), topology
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 9)), min_size=1), st.randoms())
+def test_bookings_in_any_order_fill_the_same_time_as_a_queue(requests, shuffler):
+    free, queued = 0, []
+    for ready, seconds in sorted(requests):
+        queued += range(max(ready, free), free := max(ready, free) + seconds)
+    shuffler.shuffle(requests)
+    bookings, booked = Bookings(), []
+    for ready, seconds in requests:
+        taken = [tick for start, end in bookings.book(ready, seconds) for tick in range(start, end)]
+        assert len(taken) == seconds and taken[0] >= ready
+        booked += taken
+    assert sorted(booked) == queued
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_record_by_record_the_emulator_takes_the_simulators_time(seed):
+    workload, topology = random_farm(seed)
+    modelled = simulate(workload, topology)
+    phases = rehearsed(modelled, scale=1e12)
+    assert [p.seconds for p in phases] == approx([p.seconds for p in modelled.phases], rel=1e-9)
+    assert_same_bytes(phases, modelled)
 
 
 @pytest.mark.parametrize(
     "machine",
     [
         {},
-        {"source": "t800-occam"},
-        {"source": "ideal", "latency": "0.2s", "prefetch": 2},
-        {"source": "ideal", "bandwidth": "5kB/s"},
-        {"workers": 5, "overhead": "4ms", "speeds": "1:0.5"},
-        {"messages": "batch", "shape": "chain", "latency": "20ms"},
+        {"source": "t800-occam", "bandwidth": "5kB/s"},
+        {"source": "t800-occam", "bandwidth": "12kB/s", "shape": "chain"},
+        {"bandwidth": "10kB/s", "shape": "torus"},
+        {"source": "listed.toml"},
     ],
     ids=str,
 )
-def test_perfect_sleepers_take_the_simulators_time(pretend, machine):
-    topology, workload = load_topology(**machine), paper_workload()
-    emulated = emulation.emulate(paper_shaped_job, workload, topology, 0.1, pretend(16))
-    modelled = farm.simulate(workload, topology)
-    assert emulated.result == [136, 32896]
-    assert emulated.farm_s == approx(0.1 * modelled.farm_s, rel=0.002)
-    assert emulated.baseline_s == approx(0.1 * modelled.baseline_s)
+def test_shared_packets_and_a_host_that_delays_them_change_little(machine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("listed.toml").write_text(LISTED)
+    topology, workload = load_topology(**machine), costs.paper_workload()
+    modelled = simulate(workload, topology)
+    phases = rehearsed(modelled, mean_delay=0.5e-3)
+    assert sum(phase.seconds for phase in phases) == approx(modelled.farm_s, rel=0.01)
+    assert_same_bytes(phases, modelled)
 
 
-@pytest.mark.parametrize(("real", "expected"), [(0.4, 2), (3, 6)])
-def test_real_work_counts_towards_the_wait_and_can_outlast_it(pretend, real, expected):
-    ranks, workload = pretend(2), Workload("job", [Farm("tasks", [Tasks(4, seconds=1)])])
-
-    def job(pool):
-        return list(pool.map(lambda seconds: ranks.sleep(seconds), [real] * 4))
-
-    emulated = emulation.emulate(job, workload, load_topology("ideal", workers=2), 1, ranks)
-    assert (emulated.farm_s, emulated.baseline_s) == (approx(expected), approx(4))
+@pytest.mark.parametrize("seed", range(100, 124))
+def test_every_task_is_done_once_however_the_host_delays_messages(seed):
+    modelled = simulate(*random_farm(seed))
+    speeds = plan_machine(modelled.topology, 1).speeds
+    logs = [log for phase in rehearsed(modelled, mean_delay=0.03) for log in phase.logs]
+    spans = [span for log in logs for span in log.spans if span.kind == COMPUTE]
+    assert sum((s.end - s.start) * speeds[s.node] for s in spans) == approx(modelled.work_s)
 
 
-def test_emulation_refuses_too_few_ranks_and_another_job(pretend):
-    with pytest.raises(InputError, match="17 for 16 workers, but the job has 5"):
-        emulation.emulate(paper_shaped_job, paper_workload(), load_topology(), 1, pretend(4))
-    with pytest.raises(FarmError, match="16 tasks are not a phase"):
-        workload = paper_workload(batches=3)
-        emulation.emulate(paper_shaped_job, workload, load_topology(), 1, pretend(16))
+@pytest.mark.parametrize(
+    ("stamps", "clock"), [([90, 100], [2.7, 3.06]), ([90, 103], [2.7, 3.09]), ([80, 97], [2.7, 3])]
+)
+def test_a_run_that_the_host_changed_gives_no_figure(stamps, clock):
+    check_pace(Record(None, [90, 100.5], [2.9, 3.03], []), [90, 10], 0.03)
+    with pytest.raises(HostTooSlow, match=r"--emulate 0\.0[6-8] should do"):
+        check_pace(Record(None, stamps, clock, []), [90, 10], 0.03)
 
 
-def test_real_ranks_wait_at_least_the_modelled_time(launch):
-    done = launch("run", "--workers", 2, "--emulate", 0.001, "--json")
-    assert done.returncode == 0, done.stderr
+def test_the_suggested_scale_leaves_room_for_the_slowest_phase():
+    with pytest.raises(HostTooSlow, match=r"--emulate 0\.3 should do, and takes about 30 s"):
+        check_pace(Record(None, [90, 100], [0.1, 1.5], []), [90, 10], 1e-6)
+
+
+SPY = """
+import os, pickle, sys
+from farm.cli.main import main
+from farm.pools.channel import Channel
+from farm.studies.emulation import leader, ranks, run
+
+run.TOLERANCE = float("inf")  # A busy host must not fail the test.
+send = Channel.send
+
+def spy(channel, rank, tag, content=b"", *more):
+    if isinstance(tag, ranks.Tag):
+        body = pickle.loads(content)[1]
+        kinds = {type(each).__name__ for each in (body if type(body) is list else [body])}
+        with open(f"sent{channel.comm.rank}", "ab") as file:
+            pickle.dump((channel.comm.rank, rank, kinds, bytes(content)), file)
+    return send(channel, rank, tag, content, *more)
+
+Channel.send = spy
+main()
+"""
+
+
+@pytest.fixture
+def spied(tmp_path):
+    """Run a command on ranks, and list each real message as (sender, receiver, types, bytes)."""
+
+    def run(ranks, *arguments):
+        command = [*mpiexec_command(ranks), sys.executable, "-c", SPY, *map(str, arguments)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        messages = []
+        for path in tmp_path.glob("sent*"):
+            with path.open("rb") as file:
+                while file.peek(1):
+                    messages.append(pickle.load(file))
+        return done, messages
+
+    return run
+
+
+def test_real_pixels_go_only_between_neighbours_and_give_the_same_image(spied, cli, tmp_path):
+    job = "run", "--workers", 4, "--shape", "ring", "--batches", 6, "--merge", "weighted", "--json"
+    outputs = "-o", "emulated.png", "--trace", "trace.json", "--report", "page.html", "--live"
+    done, messages = spied(6, *job, "--messages", "batch", "--emulate", 0.004, *outputs)
+    plain = json.loads(cli(*job, "--backend", "local", "-o", "plain.png").stdout)
     answer = json.loads(done.stdout)
-    for key in ("farm_s", "baseline_s"):
-        assert answer["emulated"][key] >= 0.999 * 0.001 * answer["model"][key]
+    assert answer["palette"] == plain["palette"]
+    assert (tmp_path / "emulated.png").read_bytes() == (tmp_path / "plain.png").read_bytes()
 
+    row = np.asarray(Image.open(ASTRONAUT))[1].tobytes()  # The second row goes to worker 2.
+    neighbours = {(0, 1), (1, 2), (3, 4), (0, 4)}
+    hops = {(a, b) for a, b, kinds, _ in messages if "Packet" in kinds}
+    assert hops == neighbours | {(b, a) for a, b in neighbours}
+    assert {(a, b) for a, b, _, content in messages if row in content} == {(0, 1), (1, 2)}
+    direct = set().union(*(kinds for a, b, kinds, _ in messages if (a, b) not in hops))
+    assert direct == {"NoneType", "Signal", "State", "Log"}
 
-def test_calibration_recovers_a_known_link(pretend):
-    ranks = pretend(3, overhead=2e-5, latency=3e-4, byte_time=1e-6)
-    topology = calibration.measure_links(ranks)
-    measured = topology.overhead, topology.latency, topology.bandwidth
-    assert measured == approx((2e-5, 1.5e-4, 1e6))
-    assert calibration.measure_operation(ranks, 2, lambda: ranks.sleep(0.3), 1000) == approx(3e-4)
-
-
-def test_calibrate_writes_a_topology_that_simulate_reads(launch, tmp_path):
-    done = launch("calibrate", "-o", "host.toml", "--json", ranks=3)
-    assert done.returncode == 0, done.stderr
-    answer, topology = json.loads(done.stdout), load_topology(tmp_path / "host.toml")
-    for key in ("latency", "bandwidth", "overhead", "operation_time"):
-        assert getattr(topology, key) == approx(answer[key], rel=1e-3)
-        assert topology.origins[key].startswith("measured")
-    assert 0 < farm.simulate(topology=topology).efficiency < 1.5
-    assert topology.workers == 2
-
-
-def test_calibrate_needs_two_ranks(launch):
-    done = launch("calibrate", "-o", "host.toml", ranks=1)
-    assert done.returncode == 2
-    assert "at least 2 ranks" in done.stderr
+    # The ranks may be late, but they can never be early.
+    phases = answer["emulated"]["phases"]
+    assert answer["emulated"]["farm_s"] >= 0.004 * (phases[-1]["start_s"] + phases[-1]["seconds"])
+    assert phases[1]["seconds"] == approx(answer["model"]["phases"][1]["seconds"])
+    assert re.search(r"Emulating .*first layer.*master.*done", done.stderr, re.DOTALL)
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    rows = [event["pid"] for event in events if event["name"] == "mapping" and "args" in event]
+    assert sorted(rows) == [1] * 256 + [2] * 256
+    assert "Emulated timeline" in (tmp_path / "page.html").read_text()

@@ -1,0 +1,84 @@
+"""`--emulate`, which `farm run` and `farm simulate` share."""
+
+import shutil
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from farm.cluster.launcher import MAX_LOCAL_RANKS, relaunch
+from farm.cluster.rank import current_launch
+from farm.cluster.terminal import error_terminal
+from farm.errors import InputError
+from farm.model.topology import Topology
+from farm.model.workload import Workload
+from farm.pools import mpi_pool
+
+if TYPE_CHECKING:
+    from farm.model.simulation import Simulation
+    from farm.studies.emulation.comparison import Comparison
+    from farm.studies.emulation.leader import Job
+
+Scale = Annotated[
+    float | None,
+    typer.Option(
+        "--emulate",
+        metavar="SCALE",
+        help="Also run the modelled machine on MPI ranks, one per processor, passing each message "
+        "hop by hop. One modelled second lasts SCALE real seconds, as in 0.03.",
+    ),
+]
+Live = Annotated[
+    bool | None,
+    typer.Option(
+        "--live/--no-live",
+        help="Show each processor's state during --emulate.",
+        show_default="on a terminal",
+    ),
+]
+
+
+def start_ranks(
+    workload: Workload, topology: Topology, scale: float, ranks: int | None = None
+) -> None:
+    """Refuse what cannot be emulated. Then start again under mpiexec, unless this is a rank."""
+    from farm.studies.emulation.plan import check_emulation
+
+    needed, launched = len(topology.network.names), current_launch() is not None
+    if launched:
+        ranks = pool.ranks if (pool := mpi_pool()) else 1
+    limit = ranks or MAX_LOCAL_RANKS
+    if needed > limit:
+        have = "the job has" if ranks else "the limit on one machine is"
+        raise InputError(
+            f"--emulate needs one MPI rank for each processor and switch, {needed:,} in all, but "
+            f"{have} {limit:,}; start more ranks or model fewer --workers"
+        )
+    check_emulation(workload, topology, scale)
+    if not launched:
+        relaunch(ranks or needed)
+
+
+def run(
+    simulation: "Simulation", scale: float, live: bool | None, job: "Job | None" = None
+) -> "Comparison":
+    """Emulate what was simulated, on the ranks that `start_ranks` made sure of."""
+    from farm.studies.emulation.comparison import Comparison
+    from farm.studies.emulation.live import LiveView
+    from farm.studies.emulation.plan import check_emulation
+    from farm.studies.emulation.run import emulate
+
+    check_emulation(simulation.workload, simulation.topology, scale)
+    pool, topology, terminal = mpi_pool(), simulation.topology, error_terminal()
+    assert pool
+    view = None
+    if live or (live is None and terminal):
+        size = terminal or shutil.get_terminal_size()
+        view = LiveView(topology.network.names, simulation.farm_s, size)
+    try:
+        modelled = simulation.workload, topology, simulation.variation
+        return Comparison(
+            simulation, emulate(*modelled, scale, pool, job, view.show if view else None)
+        )
+    finally:
+        if view:
+            view.clear()

@@ -1,0 +1,82 @@
+"""What the emulated processors send to each other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+MASTER = 0
+
+
+class Records(NamedTuple):
+    """The modelled messages that carry an order or its result."""
+
+    number: int
+    size: float  # bytes in each, without the header
+
+    @property
+    def total(self) -> float:
+        return self.number * self.size
+
+
+class Order(NamedTuple):
+    """A chunk of tasks for a worker or, with no replies, its copy of a broadcast."""
+
+    worker: int
+    task: int  # the number of the first
+    tasks: int
+    work: float  # seconds at speed 1
+    sends: Records
+    replies: Records = Records(0, 0.0)
+    handed_back: int = 0  # further tasks, which the worker returns unstarted
+    sender: int = MASTER
+    acknowledge: bool = False  # The sender waits to hear of its arrival.
+    announce: bool = False  # The result waits until the master admits it.
+    relays: Mapping[int, list[int]] | None = None  # to whom each node passes a broadcast on
+
+
+class Run(NamedTuple):
+    """Records in a row. The first may go on at `ready`, and the last is here at `whole`."""
+
+    records: int
+    ready: float
+    whole: float
+
+
+@dataclass(slots=True)
+class Packet:
+    """Records of an order or a result that share a real message, with their part of the real data.
+
+    The last record is a run of its own, so that the time at which the packet ends stays exact.
+    """
+
+    order: Order
+    is_result: bool
+    part: int
+    parts: int
+    data: bytes
+    runs: list[Run]
+    starts: list[float]  # when each run took its turn on the last link that it crossed
+
+    @property
+    def destination(self) -> int:
+        return MASTER if self.is_result else self.order.worker
+
+    @property
+    def record_size(self) -> float:
+        return (self.order.replies if self.is_result else self.order.sends).size
+
+
+class News(Enum):
+    ACKNOWLEDGED = auto()
+    ANNOUNCED = auto()
+    ADMITTED = auto()
+    BROADCAST_ARRIVED = auto()  # lets the master start the next phase
+
+
+class Signal(NamedTuple):
+    """News of an order. It holds no data and takes no link's time, so it is delivered directly."""
+
+    arrival: float
+    news: News
+    order: Order

@@ -1,0 +1,76 @@
+"""An emulated worker."""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from farm.studies.emulation.messages import MASTER, News, Order, Packet, Signal
+from farm.studies.emulation.processor import COMPUTE, Machine, Processor, Span
+
+RunTask = Callable[[bytes, bytes], Future[bytes]]
+"""Starts an order's real tasks, given its own data and that of the last broadcast."""
+
+
+class Worker(Processor):
+    """Runs its orders one after another. A switch is a worker that is sent none."""
+
+    def __init__(
+        self, machine: Machine, node: int, real_bytes: bool, run_task: RunTask | None = None
+    ) -> None:
+        super().__init__(machine, node, real_bytes)
+        self._run_task = run_task
+        self._broadcast = b""
+        self._orders: deque[tuple[float, Order, Future[bytes] | None]] = deque()
+        self._announced: dict[int, bytes] = {}
+        self._free = 0.0
+
+    def _own_due(self) -> float:
+        return min(queue[0][0] if queue else math.inf for queue in (self._arrivals, self._orders))
+
+    def _do_own(self, now: float) -> None:
+        while self._arrivals and self._arrivals[0][0] <= now:
+            arrival, _, message = heapq.heappop(self._arrivals)
+            if isinstance(message, Packet):
+                if (data := self._assemble(message)) is not None:
+                    self._accept(message.order, data, arrival)
+            elif message.news is News.ADMITTED:
+                self._send_result(message.order, self._announced.pop(message.order.task), arrival)
+            else:
+                self._relay_next(arrival)
+        while self._orders and self._orders[0][0] <= now:
+            end, order, real = self._orders[0]
+            if real and not real.done():
+                return
+            self._orders.popleft()
+            self.tasks_done += order.tasks
+            result = real.result() if real else b""
+            if order.announce:
+                self._announced[order.task] = result
+                self._signal(MASTER, News.ANNOUNCED, order, end)
+            else:
+                self._send_result(order, result, end)
+
+    def _is_computing(self, now: float) -> bool:
+        return bool(self._orders)
+
+    def _accept(self, order: Order, data: bytes, arrival: float) -> None:
+        if order.acknowledge:
+            self._signal(order.sender, News.ACKNOWLEDGED, order, arrival)
+        if not order.replies.number:
+            self._broadcast = data
+            self.outbox.append((MASTER, Signal(arrival, News.BROADCAST_ARRIVED, order)))
+            self._start_relaying(order, data, arrival)
+            return
+        start = max(arrival, self._free)
+        self._free = start + order.work / self.machine.speeds[self.node]
+        self.log.spans.append(Span(start, self._free, self.node, COMPUTE, order.task))
+        real = self._run_task(data, self._broadcast) if self._run_task else None
+        self._orders.append((self._free, order, real))
+
+    def _send_result(self, order: Order, data: bytes, at: float) -> None:
+        self._send(order, True, data, lambda _: at)
+
+    def _signal(self, node: int, news: News, order: Order, at: float) -> None:
+        self.outbox.append((node, Signal(at + self.machine.latency(self.node, node), news, order)))
