@@ -2,39 +2,60 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from farm.cli import model_flags as flags
-from farm.cli.common import Force, Json, csv_file, note, print_json, progress
-from farm.cli.model_flags import parameter
+from farm.cli.common import Force, Json, Threads, csv_file, note, print_json
+from farm.cli.help import help_page
+from farm.cli.model_flags import Text, parameter
+from farm.cli.pool import local_pool
 from farm.errors import InputError
-from farm.files import check_outputs
-from farm.model.topology import DEFAULT
+from farm.files import Outputs
+from farm.model.topology import DEFAULT, RATE_KEYS, TIME_KEYS
+from farm.papers.settings import PAPER_DEFAULTS
+from farm.pools import mpi_pool
 
-# A bare number is seconds or bytes a second, which nobody means by the 1 of "1,2,5ms".
-_NEED_UNITS = (
-    "latency",
-    "overhead",
-    "operation_time",
-    "task_time",
-    "serial",
-    "bandwidth",
-    "duplex",
+
+def _paper(key: str, text: str) -> typer.models.OptionInfo:
+    return parameter("N", f"{text} [default: {PAPER_DEFAULTS[key]}]")
+
+
+@help_page(
+    [
+        "farm simulate --workers 1..16 --report lvq.html",
+        "farm simulate --topology infiniband --task-times jobs.csv --deadline 2h",
+        "farm simulate --topology infiniband --tasks 1000 --task-time 1min --cv 2 --workers 16,64",
+    ],
+    {
+        "Your own job": "--task-times --column --tasks --task-time --send --receive --shared "
+        "--serial --workload",
+        "The machine": "--topology --workers --workers-per-node --latency --bandwidth --overhead "
+        "--startup --mtbf",
+        "The schedule": "--schedule --chunk --longest-first --prefetch --broadcast",
+        "Random times": "--distribution --cv --repeats --seed",
+        "The two-layer LVQ experiment, which is the default job": "--batches --batch-size "
+        "--colors --passes --merge-passes --width --height",
+        "Rarely needed": "--shape --fan-out --columns --max-links --routing --duplex --header "
+        "--messages --speeds --operation-time --workers-with-master --local-latency "
+        "--local-bandwidth --threads",
+    },
 )
-
-
 def command(
     context: typer.Context,
     topology: flags.TopologyFlag = DEFAULT,
     workers: flags.Workers = None,
+    workers_per_node: flags.WorkersPerNode = None,
+    workers_with_master: flags.WorkersWithMaster = None,
     shape: flags.Shape = None,
     fan_out: flags.FanOut = None,
     columns: flags.Columns = None,
     max_links: flags.MaxLinks = None,
     latency: flags.Latency = None,
     bandwidth: flags.Bandwidth = None,
+    local_latency: flags.LocalLatency = None,
+    local_bandwidth: flags.LocalBandwidth = None,
     duplex: flags.Duplex = None,
     header: flags.Header = None,
     routing: flags.Routing = None,
@@ -43,68 +64,97 @@ def command(
     messages: flags.Messages = None,
     operation_time: flags.OperationTime = None,
     speeds: flags.Speeds = None,
+    schedule: flags.Schedule = None,
+    chunk: flags.Chunk = None,
+    broadcast: flags.Broadcast = None,
+    startup: flags.Startup = None,
+    mtbf: flags.Mtbf = None,
     workload: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A saved workload, in place of the paper's.")
+        Path | None, parameter("FILE", "A workload file, as --save-workload writes.")
     ] = None,
-    tasks: Annotated[str | None, parameter("N", "Uniform farm: number of tasks.")] = None,
-    task_time: Annotated[str | None, parameter("TIME", "Uniform farm: time of a task.")] = None,
-    send: Annotated[
-        str | None, parameter("SIZE", "Uniform farm: master to worker, a task.")
+    task_times: Annotated[
+        Path | None,
+        parameter("FILE", "One time per task: a list, CSV, a GNU parallel job log or sacct -P."),
     ] = None,
-    receive: Annotated[str | None, parameter("SIZE", "Uniform farm: size of a result.")] = None,
-    serial: Annotated[str | None, parameter("TIME", "Uniform farm: the master's own work.")] = None,
-    batches: Annotated[str | None, parameter("N", "Paper's job: batches (16).")] = None,
-    batch_size: Annotated[str | None, parameter("N", "Paper's job: pixels a batch (1000).")] = None,
-    colors: Annotated[str | None, parameter("N", "Paper's job: palette size (256).")] = None,
-    passes: Annotated[str | None, parameter("N", "Paper's job: first-layer passes (4).")] = None,
-    merge_passes: Annotated[str | None, parameter("N", "Paper's job: merge passes (6).")] = None,
-    width: Annotated[str | None, parameter("N", "Paper's job: image width (256).")] = None,
-    height: Annotated[str | None, parameter("N", "Paper's job: image height (256).")] = None,
-    csv: flags.Csv = None,
+    column: Annotated[Text, parameter("NAME", "The column of times, by name or number.")] = None,
+    tasks: Annotated[Text, parameter("N", "Number of tasks, if they are alike.")] = None,
+    task_time: Annotated[Text, parameter("TIME", "Their mean time, as in 20ms or 1h30m.")] = None,
+    send: Annotated[Text, parameter("SIZE", "Bytes sent to a worker with each task.")] = None,
+    receive: Annotated[Text, parameter("SIZE", "Bytes in each task's result.")] = None,
+    shared: Annotated[Text, parameter("SIZE", "Bytes that every worker needs first.")] = None,
+    serial: Annotated[Text, parameter("TIME", "The master's own work, after the tasks.")] = None,
+    distribution: Annotated[
+        Text, parameter("NAME", "Vary task times: fixed, exponential, lognormal, gamma or uniform.")
+    ] = None,
+    cv: Annotated[
+        Text, parameter("RATIO", "Their standard deviation over their mean. Alone: lognormal.")
+    ] = None,
+    repeats: Annotated[Text, parameter("N", "Random runs to average. [default: up to 50]")] = None,
+    seed: Annotated[Text, parameter("N", "Seed of random times and failures. [default: 0]")] = None,
+    longest_first: Annotated[
+        bool | None, typer.Option("--longest-first", help="Hand out the longest tasks first.")
+    ] = None,
+    batches: Annotated[Text, _paper("batches", "Batches of training pixels.")] = None,
+    batch_size: Annotated[Text, _paper("batch_size", "Pixels per batch.")] = None,
+    colors: Annotated[Text, _paper("colors", "Colours in the palette.")] = None,
+    passes: Annotated[Text, _paper("passes", "Passes of the first layer.")] = None,
+    merge_passes: Annotated[Text, _paper("merge_passes", "Passes of the second layer.")] = None,
+    width: Annotated[Text, _paper("width", "Width of the image.")] = None,
+    height: Annotated[Text, _paper("height", "Height of the image.")] = None,
+    deadline: Annotated[
+        Text, parameter("TIME", "Find the fewest workers that finish within this time.")
+    ] = None,
     report: flags.Report = None,
+    csv: flags.Csv = None,
     trace: flags.Trace = None,
     json: Json = False,
     force: Force = False,
+    threads: Threads = None,
 ) -> None:
-    """Model a farm: its time, speed-up and bottleneck. Needs no MPI.
+    """Predict a farm's time, speed-up, cost and bottleneck on a modelled machine. Needs no MPI.
 
-    The workload is the paper's job, a saved one, or a uniform farm (--tasks, --task-time).
-    A comma list in any model flag makes a sweep, as in --workers 1,2,4,8 --latency 5us,1ms.
+    A list or a range in any flag of the model makes a sweep over every combination, as in
+    --workers 1..200 --latency 5us,1ms.
     """
+    from farm.model.limits import check_timeline
     from farm.report import tables, terminal
-    from farm.studies import sweep as study
+    from farm.studies.sweep import run_study
+    from farm.studies.sweep_plan import PARAMETERS, read_study
 
-    check_outputs(csv_file(csv, json), report, trace, force=force)
-    given = {
-        key: context.params[key] for key in study.PARAMETERS if context.params.get(key) is not None
-    }
     topologies = [topology] if Path(topology).is_file() else _split("topology", topology)
-    plans = study.plan_sweep(workload, topologies, **{k: _split(k, v) for k, v in given.items()})
-    if trace:
-        from farm.model.simulator import check_timeline
-
-        for _, job, machine in plans:
-            check_timeline(job, machine)
-    points = study.run_plans(progress(plans, "Simulating", len(plans)))
-    rows, swept = [point.row() for point in points], study.swept_keys(points)
-    best = max(points, key=lambda point: point.simulation.speedup)
+    outputs = Outputs([workload, task_times, *topologies], force=force)
+    csv_out = outputs.add(csv_file(csv, json)) or csv
+    report_out, trace_out = outputs.add(report), outputs.add(trace)
+    given: dict[str, Any] = {
+        key: value if isinstance(value, bool) else _split(key, value)
+        for key in PARAMETERS
+        if (value := context.params[key]) not in (None, False)
+    }
+    study = read_study(workload, topologies, task_times, column, deadline, **given)
+    plans = None if deadline and not workers else study.plans()
+    for plan in plans if trace and plans else ():
+        check_timeline(plan.workload, plan.topology)
+    pool = context.obj or mpi_pool() or (local_pool(threads) if threads else None)
+    sweep = run_study(study, pool, plans)
 
     if json:
-        print_json(rows)
+        print_json(sweep.rows())
     elif csv != tables.STANDARD_OUTPUT:
-        terminal.print_sweep(points, swept, given)
-    if csv:
-        tables.write_csv(csv, rows)
-    if trace:
-        from farm.report.trace import write_trace
-
-        write_trace(trace, best.simulation)
-        if swept:
-            note(f"the trace shows the best point: {terminal.label(best.parameters, swept)}")
-    if report:
-        from farm.report.model_page import write_sweep_page
-
-        write_sweep_page(report, points, swept, best)
+        terminal.print_sweep(sweep, given)
+    if json or csv == tables.STANDARD_OUTPUT:
+        for sentence in [
+            *sweep.notes,
+            *([sweep.advice()] if deadline and not sweep.chosen else []),
+        ]:
+            note(sentence)
+    if csv_out:
+        tables.write_csv(csv_out, sweep.rows())
+    if trace_out:
+        sweep.save_trace(trace_out)
+        if swept := sweep.swept:
+            note(f"the trace shows {terminal.label(sweep.shown.parameters, swept)}")
+    if report_out:
+        sweep.save_report(report_out)
 
 
 def _split(key: str, text: str) -> list[str]:
@@ -112,9 +162,10 @@ def _split(key: str, text: str) -> list[str]:
     flag = f"--{key.replace('_', '-')}"
     if not all(values):
         raise InputError(f"{flag} {text!r} has an empty value")
-    if any(re.match(r"0\d\d", value) for value in values[1:]):
+    if key != "topology" and any(re.match(r"0\d\d", value) for value in values[1:]):
         raise InputError(f"{flag} {text}: commas separate values; use no thousands separator")
     bare = [value for value in values if re.fullmatch(r"[\d.]*[1-9][\d.]*", value)]
-    if key in _NEED_UNITS and bare and re.search(r"\d\s*[^\d\s.,eE+-]", text):
+    # A bare number is seconds or bytes per second, which nobody means by the 1 of "1,2,5ms".
+    if key in (*TIME_KEYS, *RATE_KEYS) and bare and re.search(r"\d\s*[^\d\s.,eE+-]", text):
         raise InputError(f"{flag} {text}: commas separate values, so give {bare[0]} its own unit")
     return values

@@ -23,9 +23,9 @@ def naming(place: object) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from error
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     try:
-        with path.open(encoding="utf-8-sig") as stream:
+        with path.open(encoding="utf-8-sig", errors=errors) as stream:
             content = stream.read(MAX_FILE_LENGTH + 1)
         if len(content) > MAX_FILE_LENGTH:
             raise ValueError(f"the file is longer than the limit of {MAX_FILE_LENGTH:,} characters")
@@ -52,6 +52,15 @@ def one_of(*valid: str) -> Parser:
 
 def optional(parse: Parser) -> Parser:
     return lambda value: None if value is None else parse(value)
+
+
+def instance_of(kinds: Any, names: str) -> Parser:
+    def check(value: Any) -> Any:
+        if not isinstance(value, kinds):
+            raise ValueError(f"expected a {names}, not {type(value).__name__}")
+        return value
+
+    return check
 
 
 def yes_or_no(value: Any) -> bool:

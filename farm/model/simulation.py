@@ -1,7 +1,7 @@
 """The result of a simulation: its times, and the figures that follow from them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -18,6 +18,8 @@ from farm.model.variation import Variation
 from farm.model.wiring import link_figures
 from farm.model.workload import Workload
 
+# A point is good value if it costs at most this many times as much as the cheapest.
+_FAIR_COST = 1.25
 USE = np.dtype([("tasks", "f8"), ("busy", "f8")])
 FIGURES = (
     *("farm_s", "farm_s_low", "farm_s_high", "baseline_s", "work_s", "speedup", "work_speedup"),
@@ -176,3 +178,11 @@ class Simulation:
     def _percentile(self, percent: int) -> float:
         many = len(self.phase_times) > 1
         return float(np.percentile(self.times, percent)) if many else self.farm_s
+
+
+def best_value(simulations: Sequence[Simulation]) -> Simulation:
+    """The fastest of those that cost little more than the cheapest, for the work that they do."""
+    costs = [run.core_hours / (run.baseline_s or run.work_s) for run in simulations]
+    limit = _FAIR_COST * min(costs)
+    fair = [run for run, cost in zip(simulations, costs, strict=True) if cost <= limit]
+    return max(fair, key=lambda run: (float(f"{run.speedup:.9g}"), -run.topology.workers))

@@ -76,7 +76,7 @@ def as_run(workload: Workload, topology: Topology) -> Topology:
         origins = {**topology.origins, "overhead": "recorded with the workload"}
         changes |= {"overhead": workload.overhead, "origins": origins}
     if topology.broadcast is None:
-        like_the_pool = recorded or topology.schedule == "auto"
+        like_the_pool = recorded or topology.schedule == "auto" or any(f.shared for f in farms)
         changes["broadcast"] = "tree" if like_the_pool else "each"
     return replace(topology, **changes)
 

@@ -143,6 +143,10 @@ def show_value(key: str, value: Any) -> str:
         return units.show_rate(value)
     if key in ("header", "send", "receive", "shared"):
         return units.show_size(value)
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return ":".join(f"{speed:g}" for speed in value) if key == "speeds" else str(value)
 
 

@@ -117,10 +117,12 @@ def show_seconds(value: float) -> str:
     if value < 1000:
         return _show(value, {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9})
     if round(value) < HOUR:
-        return "{} min {:02} s".format(*divmod(round(value), 60))
-    if round(value / MINUTE) < 48 * 60:
-        return "{} h {:02} min".format(*divmod(round(value / MINUTE), 60))
-    return "{} d {:02} h".format(*divmod(round(value / HOUR), 24))
+        text = "{} min {:02} s".format(*divmod(round(value), 60))
+    elif round(value / MINUTE) < 48 * 60:
+        text = "{} h {:02} min".format(*divmod(round(value / MINUTE), 60))
+    else:
+        text = "{} d {:02} h".format(*divmod(round(value / HOUR), 24))
+    return text.split(" 00 ")[0]
 
 
 def show_size(value: float) -> str:

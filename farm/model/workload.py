@@ -132,15 +132,16 @@ def uniform_workload(
     send: float | str = 0,
     receive: float | str = 0,
     serial: float | str = 0,
+    shared: float | str = 0,
 ) -> Workload:
-    """A farm of equal tasks, then `serial` work on the master. Values may be text with units."""
-    given = {"tasks": tasks, "task_time": task_time, "send": send, "receive": receive}
-    values = keys.read_table(given | {"serial": serial}, UNIFORM_KEYS)
-    group = Tasks(values["tasks"], 0, values["task_time"], values["send"], values["receive"])
-    phases: list[Phase] = [Farm("tasks", (group,))]
-    if values["serial"]:
-        phases.append(Serial("serial work", seconds=values["serial"]))
-    return Workload("uniform farm", tuple(phases))
+    """A farm of equal tasks. Values may be text with units."""
+    return one_farm("uniform farm", [Tasks(tasks, 0, task_time, send, receive)], shared, serial)
+
+
+def one_farm(name: str, tasks: Any, shared: float | str = 0, serial: float | str = 0) -> Workload:
+    """One farm phase, and then `serial` work on the master."""
+    farm, last = Farm("tasks", tasks, shared), Serial("serial work", seconds=units.seconds(serial))
+    return Workload(name, (farm, last) if last.seconds else (farm,))
 
 
 def load_workload(path: Path | str) -> Workload:
@@ -165,15 +166,6 @@ def _parse_fields(part: Any, parsers: Mapping[str, keys.Parser]) -> None:
     vars(part).update(keys.read_table(vars(part), parsers))
 
 
-def _instance_of(kinds: Any, names: str) -> keys.Parser:
-    def check(value: Any) -> Any:
-        if not isinstance(value, kinds):
-            raise ValueError(f"expected a {names}, not {type(value).__name__}")
-        return value
-
-    return check
-
-
 _FARM_KEYS: dict[str, keys.Parser] = {
     "name": keys.text,
     "tasks": TaskTable.of,
@@ -193,9 +185,9 @@ _SERIAL_KEYS: dict[str, keys.Parser] = {
     "seconds": units.seconds,
 }
 _WORKLOAD_KEYS: dict[str, keys.Parser] = {
-    "phases": keys.list_of(_instance_of(Phase, "Farm, Broadcast or Serial")),
+    "phases": keys.list_of(keys.instance_of(Phase, "Farm, Broadcast or Serial")),
     "name": keys.text,
-    "baseline": keys.optional(_instance_of(Serial, "Serial")),
+    "baseline": keys.optional(keys.instance_of(Serial, "Serial")),
     "overhead": units.seconds,
 }
 UNIFORM_KEYS: dict[str, keys.Parser] = {
@@ -203,6 +195,7 @@ UNIFORM_KEYS: dict[str, keys.Parser] = {
     "task_time": units.seconds,
     "send": units.size,
     "receive": units.size,
+    "shared": units.size,
     "serial": units.seconds,
 }
 

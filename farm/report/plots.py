@@ -15,7 +15,7 @@ from farm.report.console import printable
 from farm.report.tables import show
 
 WIDTH = 10.2  # Inches, which fill the page's column.
-_LONG_UNITS = ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"))
+_LONG_UNITS = [(DAY, "d"), (HOUR, "h"), (MINUTE, "min")]
 _ROUND_TIMES = (
     *(float(f"{digit}e{power}") for power in range(-9, 1) for digit in (1, 2, 5)),
     *(10, 30),
@@ -63,8 +63,13 @@ def draw_lines(
         x = [plain(value) if isinstance(value, str) else value for value in line.x]
         whole &= all(isinstance(value, int) for value in x)
         style = "--" if line.dashed else "o-" if len(x) <= 40 else "-"
-        (drawn,) = axes.plot(x, line.y, style, color=line.color, markersize=4, linewidth=1.5)
-        if line.spread:
+        # Nothing lies between two names, so their points are not joined.
+        names = all(isinstance(value, str) and value[:1].isalpha() for value in x)
+        style, size = ("o", 7) if names else (style, 4)
+        (drawn,) = axes.plot(x, line.y, style, color=line.color, markersize=size, linewidth=1.5)
+        if line.spread and names:
+            axes.vlines(x, *line.spread, color=drawn.get_color())
+        elif line.spread:
             axes.fill_between(x, *line.spread, color=drawn.get_color(), alpha=0.2, linewidth=0)
         if line.label:
             handles.append(drawn)
@@ -86,7 +91,7 @@ def draw_lines(
 
 def time_axis(axis: Axis) -> None:
     """Label an axis of seconds at round numbers of the unit that suits its length."""
-    low, high = axis.get_view_interval()
+    (low, high), long_units = axis.get_view_interval(), _LONG_UNITS
     if axis.get_scale() == "log":
         ticks = [time for time in _ROUND_TIMES if low <= time <= high]
         axis.set_minor_locator(ticker.NullLocator())
@@ -95,15 +100,16 @@ def time_axis(axis: Axis) -> None:
         else:
             axis.set_major_locator(ticker.MaxNLocator(5))
     else:
-        unit = next((unit for unit, _ in _LONG_UNITS if high >= 5 * unit), 1)
+        long_units = [(unit, name) for unit, name in _LONG_UNITS if high >= 5 * unit][:1]
+        unit = long_units[0][0] if long_units else 1
         counts = ticker.MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low / unit, high / unit)
         axis.set_ticks([count * unit for count in counts if low <= count * unit <= high])
-    axis.set_major_formatter(lambda value, _: _time_label(value))
+    axis.set_major_formatter(lambda value, _: _time_label(value, long_units))
 
 
-def _time_label(seconds: float) -> str:
-    for unit, name in _LONG_UNITS:
-        if seconds >= unit and seconds % unit == 0:
+def _time_label(seconds: float, long_units: list[tuple[int, str]]) -> str:
+    for unit, name in long_units:
+        if seconds % unit == 0 or len(long_units) == 1:
             return f"{seconds / unit:,g} {name}"
     return show_seconds(seconds)
 

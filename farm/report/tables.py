@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -31,17 +32,19 @@ def cells(rows: Rows) -> tuple[list[list[str]], list[bool]]:
     return [[*rows[0]], *body], numeric
 
 
-def print_table(rows: Rows, title: str = "") -> None:
-    """Print aligned columns. No cell is cut or wrapped, so that the output can be piped."""
+def text_table(rows: Rows) -> str:
+    """Aligned columns. No cell is cut or wrapped, so that the output can be piped."""
     lines, numeric = cells(rows)
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
+    pads = [str.rjust if right else str.ljust for right in numeric]
+    return "\n".join("  ".join(map(call, pads, line, widths)).rstrip() for line in lines)
+
+
+def print_table(rows: Rows, title: str = "") -> None:
     if title:
         print(printable(title))
-    for line in lines:
-        columns = zip(line, widths, numeric, strict=True)
-        padded = (cell.rjust(n) if right else cell.ljust(n) for cell, n, right in columns)
-        print("  ".join(padded).rstrip())
+    print(text_table(rows))
 
 
 def write_csv(path: AnyPath, rows: Rows) -> None:

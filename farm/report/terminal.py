@@ -1,35 +1,51 @@
 """Simulations in words and rows, for the terminal and for the page."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from farm.model.topology import Topology, show_value
 from farm.model.units import show_seconds
 from farm.report.console import printable
-from farm.report.tables import Rows, print_table
+from farm.report.tables import Rows, print_table, show
 
 if TYPE_CHECKING:
-    from farm.model.simulator import Simulation
+    from farm.model.simulation import Simulation
 
 
-class Point(Protocol):
+class Modelled(Protocol):
+    """A point of a sweep. The studies make them; reports only read them."""
+
     @property
     def parameters(self) -> dict[str, Any]: ...
-
     @property
     def simulation(self) -> "Simulation": ...
+    @property
+    def chosen(self) -> bool | None: ...
+
+
+class ModelledSweep(Protocol):
+    deadline: float | None
+    notes: Sequence[str]
+
+    @property
+    def swept(self) -> list[str]: ...
+    @property
+    def shown(self) -> Modelled: ...
+    def __iter__(self) -> Iterator[Modelled]: ...
+    def __len__(self) -> int: ...
 
 
 def print_simulation(simulation: "Simulation") -> None:
     """Print the modelled time of each phase, the speed-up and its bottleneck."""
     print_table(phase_rows(simulation), f"Modelled on {describe(simulation.topology)}")
-    print(f"\n{printable(verdict(simulation))}")
-    for sentence in fitted_notes([simulation.topology]):
-        print(printable(sentence))
+    print(
+        "", *map(printable, [verdict(simulation), *fitted_notes([simulation.topology])]), sep="\n"
+    )
 
 
-def print_sweep(points: Sequence[Point], swept: Sequence[str], given: Iterable[str]) -> None:
-    """Print a row a point. The other `given` parameters are echoed, to show how they were read."""
+def print_sweep(sweep: ModelledSweep, given: Iterable[str]) -> None:
+    """Print one row per point. The other `given` parameters are echoed, as they were read."""
+    points, swept = [*sweep], sweep.swept
     first = points[0].simulation
     if len(points) == 1:
         print_table(phase_rows(first), f"Modelled on {describe(first.topology)}")
@@ -37,10 +53,10 @@ def print_sweep(points: Sequence[Point], swept: Sequence[str], given: Iterable[s
     where = "" if "topology" in swept else f" on {first.topology.name}"
     title = f"{first.workload.name}, modelled{where}" if len(points) > 1 else ""
     print_table(sweep_rows(points, swept), title)
-    notes = [baseline_note(first), *fitted_notes(point.simulation.topology for point in points)]
+    notes = [advice(sweep), *explanations(sweep)]
     if fixed := [key for key in given if key not in (*swept, "workers")]:
-        notes.insert(0, f"With {label(points[0].parameters, fixed)}.")
-    print("", *map(printable, notes), sep="\n")
+        notes.insert(1, f"With {label(points[0].parameters, fixed)}.")
+    print("", *map(printable, filter(None, notes)), sep="\n")
 
 
 def phase_rows(simulation: "Simulation") -> Rows:
@@ -60,18 +76,40 @@ def phase_rows(simulation: "Simulation") -> Rows:
     ]
 
 
-def sweep_rows(points: Sequence[Point], swept: Sequence[str]) -> Rows:
+def sweep_rows(points: Sequence[Modelled], swept: Sequence[str]) -> Rows:
+    """A column is left out where it would say nothing of any point."""
     columns = swept if "workers" in swept else [*swept, "workers"]
-    return [
+    runs = [point.simulation for point in points]
+    unused = {
+        "5% to 95%": all(run.variation.repeats == 1 for run in runs),
+        "over own work": not any(run.workload.baseline for run in runs),
+        "chunks": all(
+            run.topology.schedule == "dynamic" and not run.topology.chunk for run in runs
+        ),
+        "failures": not any(run.failures for run in runs),
+        "deadline": not any(point.chosen for point in points),
+    }
+    rows: Iterable[dict[str, Any]] = (
         {key.replace("_", " "): show_value(key, point.parameters[key]) for key in columns}
         | {
-            "time": show_seconds(point.simulation.farm_s),
-            "speed-up": point.simulation.speedup,
-            "efficiency": f"{point.simulation.efficiency:.1%}",
-            "bottleneck": point.simulation.bottleneck,
+            "time": show_seconds(run.farm_s),
+            "5% to 95%": band(run),
+            "speed-up": run.speedup,
+            "over own work": run.work_speedup,
+            "efficiency": f"{run.efficiency:.1%}",
+            "core-hours": run.core_hours,
+            "chunks": f"{run.chunks:,.0f}",
+            "failures": run.failures,
+            "bottleneck": run.bottleneck,
+            "deadline": "<- chosen" if point.chosen else "",
         }
-        for point in points
-    ]
+        for point, run in zip(points, runs, strict=True)
+    )
+    return [{key: value for key, value in row.items() if not unused.get(key)} for row in rows]
+
+
+def band(simulation: "Simulation") -> str:
+    return f"{show_seconds(simulation.farm_s_low)} to {show_seconds(simulation.farm_s_high)}"
 
 
 def label(parameters: Mapping[str, Any], keys: Iterable[str]) -> str:
@@ -79,7 +117,9 @@ def label(parameters: Mapping[str, Any], keys: Iterable[str]) -> str:
 
 
 def describe(topology: Topology) -> str:
-    workers = f"{topology.workers:,} worker{'s' * (topology.workers > 1)}"
+    workers = _counted(topology.workers, "worker")
+    if topology.workers_per_node > 1:
+        workers += f", {topology.workers_per_node:,} per node,"
     shape = {"links": "on listed links", "switch": "on a switch"}.get(topology.shape)
     return f"{topology.name}: a master and {workers} {shape or f'in a {topology.shape}'}"
 
@@ -87,21 +127,58 @@ def describe(topology: Topology) -> str:
 def verdict(simulation: "Simulation") -> str:
     baseline = simulation.workload.baseline
     alone = baseline.name if baseline else "the same work"
+    own = f" Over its own work it is {simulation.work_speedup:.2f}." if baseline else ""
     share = simulation.causes[simulation.bottleneck] / simulation.farm_s
     return (
         f"Modelled speed-up {simulation.speedup:.2f}: {show_seconds(simulation.farm_s)} against "
-        f"{show_seconds(simulation.baseline_s)} for {alone}"
-        f" on one processor. Bottleneck: {simulation.bottleneck} ({share:.0%} of the time)."
+        f"{show_seconds(simulation.baseline_s)} for {alone} on one processor.{own} "
+        f"Bottleneck: {simulation.bottleneck} ({share:.0%} of the time)."
     )
+
+
+def advice(sweep: ModelledSweep) -> str:
+    """Which point to choose, and why. One point without a deadline needs no advice."""
+    point = sweep.shown
+    run, others = (
+        point.simulation,
+        label(point.parameters, [k for k in sweep.swept if k != "workers"]),
+    )
+    if sweep.deadline is None:
+        return recommendation(run, others) if "workers" in sweep.swept else ""
+    limit = f"the deadline of {show_seconds(sweep.deadline)}"
+    if run.variation.repeats > 1:
+        limit += " in 95% of the repeats"
+    if point.chosen:
+        return f"To meet {limit}: {_offer(run, others)}."
+    fastest = f"The fastest is {_offer(run, others)}, limited by {run.bottleneck}"
+    return f"Nothing tried meets {limit}. {fastest}."
+
+
+def recommendation(simulation: "Simulation", others: str = "") -> str:
+    return (
+        f"Recommended: {_offer(simulation, others)}. It is the fastest that costs at most a "
+        "quarter more than the cheapest."
+    )
+
+
+def explanations(sweep: ModelledSweep) -> list[str]:
+    """What the figures are measured against, and what in them is random or fitted."""
+    runs = [point.simulation for point in sweep]
+    notes = [*sweep.notes, baseline_note(runs[0])]
+    if (repeats := max(run.variation.repeats for run in runs)) > 1:
+        notes.append(f"Random times are the mean of up to {repeats:,} repeats.")
+        if all(run.variation.repeats == repeats for run in runs):
+            notes[-1] = f"Each time is the mean of {repeats:,} random repeats."
+    return notes + fitted_notes(run.topology for run in runs)
 
 
 def baseline_note(simulation: "Simulation") -> str:
     if baseline := simulation.workload.baseline:
         return (
-            f"Speed-up is against {baseline.name} on one processor; "
-            "efficiency uses the farm's own summed work."
+            f"Speed-up is over {baseline.name} on one processor. Efficiency is the speed-up over "
+            "the farm's own work, per worker."
         )
-    return "Speed-up and efficiency are against the summed work on one processor."
+    return "Speed-up and efficiency compare with the same work on one processor."
 
 
 def fitted_notes(topologies: Iterable[Topology]) -> list[str]:
@@ -112,3 +189,17 @@ def fitted_notes(topologies: Iterable[Topology]) -> list[str]:
         for key in topology.fitted
     )
     return [*dict.fromkeys(notes)]
+
+
+def _offer(run: "Simulation", others: str) -> str:
+    workers, time = run.topology.workers, show_seconds(run.farm_s)
+    if run.variation.repeats > 1:
+        time += f" ({band(run)})"
+    return (
+        f"{_counted(workers, 'worker')} ({workers + 1:,} ranks){others and ' with '}{others}, "
+        f"{time} and {show(run.core_hours)} core-hours"
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -23,8 +23,9 @@ def timeline_plot(timeline: Timeline, seconds: float | None = None) -> Figure:
     names = dict.fromkeys(phase[0] for phase in timeline.phases)
     colors = {name: _PHASE_COLORS[place % len(_PHASE_COLORS)] for place, name in enumerate(names)}
     colors |= {_LOST: "C3", _MESSAGES: "0.25"}
-    canvas, drawn = _Canvas(workers, seconds), set()
+    canvas, drawn, with_spans = _Canvas(workers, seconds), set(), set()
     for phase, spans in timeline.batches():
+        with_spans.add(phase)
         computing, lost = spans["kind"] == COMPUTE, spans["kind"] == LOST
         for name, chosen in ((phase, computing), (_LOST, lost), (_MESSAGES, ~(computing | lost))):
             if chosen.any():
@@ -44,8 +45,12 @@ def timeline_plot(timeline: Timeline, seconds: float | None = None) -> Figure:
     axes.hlines(np.arange(workers if workers <= 64 else 1) + 0.5, 0, seconds, "w", lw=1.5)
     axes.set(ylim=(workers + 0.5, top), xlabel="time", ylabel="processor")
     time_axis(axes.xaxis)
-    shown = [name for name in colors if name in drawn][:12]
-    patches, labels = [Patch(color=colors[name]) for name in shown], [*map(plain, shown)]
+    legend = {name: Patch(color=color) for name, color in colors.items() if name in drawn}
+    for name in [name for name in names if name not in with_spans][:4]:  # Such as the start-up.
+        times = [(start, length) for phase, start, length, _ in timeline.phases if phase == name]
+        axes.broken_barh(times, (top, workers + 0.5 - top), color=colors[name], alpha=0.15)
+        legend[name] = Patch(color=colors[name], alpha=0.15)
+    patches, labels = [*legend.values()][:12], [*map(plain, legend)][:12]
     figure.legend(patches, labels, loc="outside upper center", ncols=4, frameon=False)
     return figure
 

@@ -1,157 +1,173 @@
-"""Speed-up studies: the simulator with the paper's job as its default, at one point or many."""
+"""Speed-up studies: the simulator at one point or many, by default on the paper's job."""
 
-import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from inspect import signature
-from itertools import product
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
 
+from farm.cluster.rank import granted_cores
 from farm.errors import InputError
-from farm.model import keys
-from farm.model.topology import DEFAULT, KEYS, Topology, load_topology
-from farm.model.workload import UNIFORM_KEYS, Workload, load_workload, uniform_workload
-from farm.papers.costs import PAPER_KEYS, paper_workload
+from farm.model.machine import Stop
+from farm.model.simulator import Repeat, combine, run_repeats
+from farm.model.topology import DEFAULT, MAX_WORKERS, Topology
+from farm.model.workload import Farm
+from farm.pools import LocalPool, Pool
+from farm.report.console import progress
+from farm.studies.sweep_plan import (
+    Plan,
+    Study,
+    TopologySource,
+    WorkloadSource,
+    has_several,
+    read_study,
+)
+from farm.studies.sweep_results import Result, Sweep, SweepPoint
 
-if TYPE_CHECKING:
-    from farm.model.simulator import Simulation
-
-MAX_POINTS = 10_000
-MAX_SWEPT_WORKERS = 4_000_000
-
-PARAMETERS = KEYS | UNIFORM_KEYS | PAPER_KEYS
-_FIGURES = ("farm_s", "baseline_s", "speedup", "efficiency", "amdahl", "bottleneck")
-
-WorkloadSource = Workload | Path | str | None
-TopologySource = Topology | Path | str
-
-
-@dataclass(frozen=True)
-class Point:
-    """One point of a sweep. All its `parameters` are in seconds, bytes and bytes a second."""
-
-    parameters: dict[str, Any]
-    simulation: "Simulation"
-
-    def row(self) -> dict[str, Any]:
-        """The parameters and the figures as plain data. What is unlimited is None."""
-        row = {key: None if value == math.inf else value for key, value in self.parameters.items()}
-        figures = {name: getattr(self.simulation, name) for name in _FIGURES}
-        return row | figures | {"fitted": self.simulation.topology.fitted}
+# One task of the pool holds a point's repeats up to about this many hops, or a tenth of a second.
+_HOPS_PER_TASK = 2_000_000
+# Below this, Python's share of a run is the larger, and threads would only wait for each other.
+_HOPS_FOR_THREADS = 20_000
+# The threads together may hold this many workers and random tasks: about 4 GB.
+_HELD_AT_ONCE = 16_000_000
 
 
 def simulate(
-    workload: WorkloadSource = None, topology: TopologySource = DEFAULT, **parameters: Any
-) -> "Simulation":
+    workload: WorkloadSource = None,
+    topology: TopologySource = DEFAULT,
+    *,
+    pool: Pool | None = None,
+    **parameters: Any,
+) -> Result:
     """Model a workload on a topology, and return its times, speed-up and bottleneck.
 
-    `workload` is a Workload or a saved one's path. Without one, `tasks`, `task_time`, `send`,
-    `receive` and `serial` describe a uniform farm; without those, the paper's job is modelled.
-    `topology` is a preset's name, a path or a Topology, and any of its keys may be overridden:
+    `workload` is a Workload or the path of a saved one. Without it, `task_times` is a file or a
+    list of times, or `tasks` and `task_time` describe equal tasks. Without those, the two-layer LVQ
+    experiment is modelled. `topology` is a preset's name, a path or a Topology. The other
+    parameters are the flags of `farm simulate`, as numbers or as text with units:
     `simulate(tasks=1000, task_time="5ms", topology="infiniband", workers=64)`.
+
+    With a `deadline` and no `workers`, the result is that of the fewest workers that meet it.
     """
-    # A list of speeds is one value.
-    for key, value in parameters.items():
-        if key != "speeds" and _is_list(value):
+    whole_lists = ("speeds", "task_times")
+    for key, value in (parameters | {"topology": topology}).items():
+        if key not in whole_lists and has_several(value):
             raise InputError(f"{key} has several values; farm.sweep takes lists")
-    point = {key: [value] for key, value in parameters.items() if value is not None}
-    return sweep(workload, [topology], **point)[0].simulation
+    if parameters.get("speeds") is not None:
+        parameters["speeds"] = [parameters["speeds"]]
+    points = sweep(workload, topology, pool=pool, **parameters)
+    if points.deadline is not None and points.chosen is None:
+        raise InputError(points.advice())
+    return points.shown.simulation
 
 
 def sweep(
     workload: WorkloadSource = None,
     topology: TopologySource | Iterable[TopologySource] = DEFAULT,
+    *,
+    pool: Pool | None = None,
     **parameters: Any,
-) -> list[Point]:
-    """As `simulate`, for every combination of the values of the parameters that are lists."""
-    return run_plans(plan_sweep(workload, topology, **parameters))
+) -> Sweep:
+    """As `simulate`, for every combination of the values of the parameters that are lists.
+
+    The points and their repeats run on `pool`, or else on all the cores.
+    """
+    return run_study(read_study(workload, topology, **parameters), pool)
 
 
-Plan = tuple[dict[str, Any], Workload, Topology]
+def run_study(study: Study, pool: Pool | None, plans: list[Plan] | None = None) -> Sweep:
+    """`plans` are the study's own, if the caller has made them already."""
+    if study.deadline is not None and "workers" not in study.axes:
+        searches = (_search(study, *combination, pool) for combination in study.combinations())
+        points = [*chain.from_iterable(searches)]
+    else:
+        points = _run_plans(plans or study.plans(), pool)
+    return Sweep(points, study.deadline, study.notes)
 
 
-def plan_sweep(
-    workload: WorkloadSource, topology: TopologySource | Iterable[TopologySource], **parameters: Any
-) -> list[Plan]:
-    """Every point of a sweep, read and checked before any is simulated."""
-    given = {key: value for key, value in parameters.items() if value is not None}
-    axes = keys.read_table(given, {key: _axis(parse) for key, parse in PARAMETERS.items()})
-    sources = _axis(lambda source: source)(topology)
-    count = len(sources) * math.prod(map(len, axes.values()))
-    if count > MAX_POINTS:
-        raise InputError(f"the sweep has {count:,} points, and the limit is {MAX_POINTS:,}")
-    build, defaults = _workload_builder(workload, axes)
-    machines = [load_topology(source) for source in sources]
-    counts = axes.get("workers") or [machine.workers for machine in machines]
-    if (total := sum(counts) * count // len(counts)) > MAX_SWEPT_WORKERS:
-        raise InputError(
-            f"the points have {total:,} workers in all, and the limit is {MAX_SWEPT_WORKERS:,}"
-        )
-    plans = []
-    for base, *values in product(machines, *axes.values()):
-        chosen = dict(zip(axes, values, strict=True))
-        machine = base.override(**{key: chosen[key] for key in chosen if key in KEYS})
-        job = {key: chosen.get(key, default) for key, default in defaults.items()}
-        described = {"topology": machine.name} | {key: getattr(machine, key) for key in KEYS}
-        plans.append((described | job, build(**job), machine))
+@dataclass
+class _Runner:
+    """The pool's task. The plans reach each rank once, and an item is a plan's number."""
 
-    from farm.model.limits import check_hops, check_size
+    plans: Sequence[Plan]
+    stop: Stop = field(default_factory=Stop)
 
-    check_hops(sum(check_size(job, machine) for _, job, machine in plans))
-    return plans
+    def __call__(self, item: tuple[int, range]) -> list[Repeat]:
+        plan = self.plans[item[0]]
+        return [*run_repeats(plan.workload, plan.topology, plan.variation, item[1], self.stop)]
 
 
-def run_plans(plans: Iterable[Plan]) -> list[Point]:
-    from farm.model import simulator
-
-    return [Point(values, simulator.simulate(job, machine)) for values, job, machine in plans]
-
-
-def swept_keys(points: list[Point]) -> list[str]:
-    """The parameters that tell the points apart, without those that merely follow from others."""
-    varying = [
-        key for key in points[0].parameters if len({point.parameters[key] for point in points}) > 1
-    ]
-    swept: list[str] = []
-    distinct = 1
-    for key in varying:
-        combinations = {tuple(point.parameters[k] for k in (*swept, key)) for point in points}
-        if len(combinations) > distinct:
-            swept.append(key)
-            distinct = len(combinations)
-    return swept
+def _run_plans(plans: Sequence[Plan], pool: Pool | None) -> list[SweepPoint]:
+    runner, items = _Runner(plans), [*_items(plans)]
+    pool = (pool or _threads(plans)) if len(items) > 1 else LocalPool(1)
+    repeats = chain.from_iterable(progress(pool.map(runner, items), "Simulating", len(items)))
+    points = []
+    try:
+        for plan in plans:
+            own = islice(repeats, plan.variation.repeats)
+            simulation = combine(plan.workload, plan.topology, plan.variation, own)
+            points.append(SweepPoint(plan.parameters, Result.of(simulation)))
+        next(repeats, None)  # Lets the pool and the progress bar finish.
+    finally:
+        runner.stop.requested = True
+    return points
 
 
-def _workload_builder(
-    source: WorkloadSource, axes: dict[str, Any]
-) -> tuple[Callable[..., Workload], dict[str, Any]]:
-    """The function that makes each point's workload, and its parameters with their defaults."""
-    uniform = [key for key in UNIFORM_KEYS if key in axes]
-    paper = [key for key in PAPER_KEYS if key in axes]
-    described = [*([] if source is None else ["workload"]), *uniform[:1], *paper[:1]]
-    if len(described) > 1:
-        first, second = (key.replace("_", "-") for key in described[:2])
-        raise InputError(f"--{first} and --{second} describe different workloads; give one of them")
-    if source is not None:
-        saved = source if isinstance(source, Workload) else load_workload(source)
-        return (lambda workload: saved), {"workload": saved.name}
-    if uniform and not {"tasks", "task_time"} <= set(uniform):
-        raise InputError("a uniform farm needs both --tasks and --task-time")
-    build: Callable[..., Workload] = uniform_workload if uniform else paper_workload
-    defaults = signature(build).parameters
-    return build, {key: defaults[key].default for key in (UNIFORM_KEYS if uniform else PAPER_KEYS)}
+def _items(plans: Sequence[Plan]) -> Iterator[tuple[int, range]]:
+    for number, plan in enumerate(plans):
+        repeats = range(plan.variation.repeats)
+        size = max(_HOPS_PER_TASK // (plan.hops + 10 * plan.topology.workers), 1)
+        yield from ((number, repeats[first : first + size]) for first in repeats[::size])
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
+def _threads(plans: Sequence[Plan]) -> LocalPool:
+    if all(plan.hops < _HOPS_FOR_THREADS * len(plan.workload.phases) for plan in plans):
+        return LocalPool(1)
+    held = max(
+        plan.topology.workers + _most_tasks(plan) * bool(plan.variation.cv) for plan in plans
+    )
+    return LocalPool(max(min(granted_cores(), _HELD_AT_ONCE // held), 1))
 
 
-def _axis(parse: keys.Parser) -> Callable[[Any], list[Any]]:
-    def parse_all(given: Any) -> list[Any]:
-        values = [parse(value) for value in (given if _is_list(given) else [given])]
-        if not values:
-            raise InputError("the list is empty")
-        return values
+def _most_tasks(plan: Plan) -> int:
+    return max(
+        (phase.count for phase in plan.workload.phases if isinstance(phase, Farm)), default=1
+    )
 
-    return parse_all
+
+def _search(
+    study: Study, topology: Topology, chosen: dict[str, Any], pool: Pool | None
+) -> list[SweepPoint]:
+    """Double the workers until the deadline is met or the time stops falling, and then bisect."""
+    assert study.deadline is not None
+    deadline, first = study.deadline, study.plan(topology, chosen | {"workers": 1})
+    points = {1: _run_plans([first], pool)[0]}
+
+    def time_on(workers: int) -> float:
+        if workers not in points:
+            plan = study.plan(topology, chosen | {"workers": workers})
+            points[workers] = _run_plans([plan], pool)[0]
+        return points[workers].simulation.farm_s_high
+
+    most, workers = min(_most_tasks(first), MAX_WORKERS), 1
+    while time_on(workers) > deadline and workers < most:
+        if workers >= 8 and time_on(workers) > 0.999 * time_on(1 << workers.bit_length() - 4):
+            break
+        try:
+            time_on(larger := min(2 * workers, most))
+            workers = larger
+        except InputError:  # The topology has no room for so many, so try halfway there.
+            most = (workers + larger) // 2
+
+    while True:
+        tried = sorted(points)
+        meeting = [count for count in tried if time_on(count) <= deadline]
+        best = meeting[0] if meeting else min(tried, key=time_on)
+        place = tried.index(best)
+        beside = tried[max(place - 1, 0) : place + (1 if meeting else 2)]
+        # Short of the deadline, only a dip between two slower sizes can hide a faster one.
+        if not meeting and time_on(beside[-1]) < 1.001 * time_on(best):
+            beside = []
+        if not (middles := {(best + count) // 2 for count in beside} - {*tried}):
+            return [points[count] for count in tried]
+        for count in middles:
+            time_on(count)

@@ -96,7 +96,7 @@ MANY = ",".join(map(str, range(1, 102)))
         ("--tasks 1e7 --task-time 1s --trace t.json", "limit is 10,000,000"),
         ("--batch-size 1e7", "limit is 20,000,000"),
         (f"--workers {MANY} --prefetch {MANY}", "10,201 points"),
-        (f"--workers 65536 --prefetch {MANY}", "workers in all"),
+        (f"--workers 1e6 --prefetch {MANY}", "workers in all"),
         ("--shape tree,star", "would need 16 links"),
         ("--csv - --json", "choose one"),
     ],
@@ -148,14 +148,15 @@ def test_the_report_is_self_contained(cli, tmp_path):
     sweep = ("--latency", "1us,1ms", "--bandwidth", "1kB/s,1MB/s", "--prefetch", "1,2")
     rows_of(cli, *UNIFORM, *sweep, "--send", "1kB", "--report", "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert headings(page)[1:6] == [
-        "Speed-up against workers",
+    assert headings(page)[1:7] == [
         "Latency by bandwidth",
         "Speed-up against prefetch",
+        "Speed-up against workers",
+        "Time, efficiency and cost",
         "Timeline",
         "Link load",
     ]
-    assert "Amdahl bound" in plot_texts(page)[0]
+    assert "ideal" in plot_texts(page)[2]
     assert all(link.startswith("data:") for link in re.findall('(?:src|href)="(.*?)"', page))
 
 
@@ -175,7 +176,7 @@ def test_names_from_files_stay_text(cli, tmp_path):
     rows_of(cli, "--workload", "job.json", "--topology", "net.toml", *outputs)
     page = (tmp_path / "page.html").read_text()
     assert "<script" not in page
-    assert all(name in text for text in plot_texts(page))
+    assert sum(name in text for text in plot_texts(page)) == 3
     (line,) = csv.DictReader((tmp_path / "rows.csv").read_text().splitlines())
     assert line["topology"] == line["workload"] == f"'{name}"
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]

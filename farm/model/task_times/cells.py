@@ -1,0 +1,87 @@
+"""One column's cells as seconds, with the decimal mark and the unit that the column uses."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from farm.errors import InputError
+from farm.model import units
+
+_GROUPING = re.compile(r"(?<=\d)[ '\u2019\u202f\u2009](?=\d{3}(?!\d))")
+_NUMBER = re.compile(r"-?(\d{1,3}([.,]\d{3})+|\d*)([.,]\d+)?|\d+:\d\d")
+# What shows that a column's decimal mark is a comma, and what shows that it is a point.
+_COMMA_IS_DECIMAL = re.compile(r",(\d{1,2}|\d{4,})(?!\d)|(\d{4}|(?<![\d.,])0|[.:]\d+),\d")
+_POINT_IS_DECIMAL = re.compile(r"\.(\d{1,2}|\d{4,})(?!\d)|(\d{4}|(?<![\d.,])0|[,:]\d+)\.\d|,\d+,\d")
+# Headings in other languages, by the first letters of the unit's name.
+_FOREIGN_UNITS = {"minut": "min", "stund": "h", "heure": "h", "hora": "h", "millis": "ms"}
+
+
+def looks_like_time(cell: str) -> bool:
+    cell = _GROUPING.sub("", cell)
+    if not cell or len(cell) > 100:
+        return False
+    with suppress(ValueError):
+        return bool(_NUMBER.fullmatch(cell)) or units.seconds(cell.replace(",", ".")) >= 0
+    with suppress(ValueError):
+        return units.seconds(cell) >= 0
+    return False
+
+
+def unit_of(heading: str) -> str:
+    """The unit that a heading names, as `time (ms)` and `runtime_min` do, or else seconds."""
+    if "\N{REPLACEMENT CHARACTER}s" in heading:
+        raise InputError(f"the unit in {heading!r} is not UTF-8 text; save the file as UTF-8")
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower())
+    for place, word in reversed([*enumerate(words)]):
+        word = next(
+            (unit for start, unit in _FOREIGN_UNITS.items() if word.startswith(start)), word
+        )
+        # Before other words, `min` is more likely a minimum. A lone letter is more likely a name.
+        is_last = place == len(words) - 1 and (place > 0 or len(word) > 1)
+        if ":" not in heading and (is_last or len(word) > 3):
+            with suppress(ValueError):
+                units.seconds(f"1 {word}")
+                return word
+    return "s"
+
+
+def read_seconds(
+    cells: Sequence[str], lines: Sequence[int], unit: str, semicolons: bool
+) -> list[float]:
+    """`unit` is that of bare numbers. In a file with `semicolons`, a comma is a decimal mark."""
+    scale, written = units.seconds(f"1 {unit}"), cells
+    column = "\n".join(cells)
+    if re.search(r"\d,\d|[ '\u2019\u202f\u2009]\d", column) and column.count("\n") < len(cells):
+        cells = _with_decimal_points(_GROUPING.sub("", column), lines, semicolons).split("\n")
+    with suppress(ValueError):  # Bare numbers, which need checking only as a whole.
+        numbers = [*map(float, cells)]
+        for extreme in (min(numbers), max(numbers), sum(numbers) / len(numbers)):
+            units.number(extreme)
+        return numbers if scale == 1 else [number * scale for number in numbers]
+    known = dict.fromkeys(cells, 0.0)
+    for cell in known:
+        try:
+            is_bare = re.fullmatch(r"[\d.eE+-]+", cell)
+            known[cell] = units.seconds(cell) * (scale if is_bare else 1)
+        except ValueError as error:
+            place = cells.index(cell)
+            reason = str(error).replace(cell, written[place])
+            raise InputError(f"line {lines[place]}: {reason}") from error
+    return [*map(known.__getitem__, cells)]
+
+
+def _with_decimal_points(column: str, lines: Sequence[int], semicolons: bool) -> str:
+    if not (first := re.search(r"\d+,\d+", column)):
+        return column
+    comma, point = _COMMA_IS_DECIMAL.search(column), _POINT_IS_DECIMAL.search(column)
+    if point and not comma:
+        return column.replace(",", "")
+    if (comma or semicolons) and not point:
+        return column.replace(".", "").replace(",", ".")
+    line = lines[column.count("\n", 0, (comma or first).start())]
+    if comma:
+        raise InputError(f"line {line} has a decimal comma, but other lines have a decimal point")
+    raise InputError(
+        f"line {line}: the comma in {first[0]} may mark decimals or thousands; save the times "
+        "with a decimal point and no thousands separator"
+    )

@@ -1,0 +1,124 @@
+"""Finds the separator, the heading and the first row of data in a table as people save it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from statistics import median_low
+
+from farm.errors import InputError
+from farm.model.task_times.cells import looks_like_time
+
+SAMPLE_ROWS = 200
+_SEPARATORS = ("\t", "|", ";", ",", " ")
+_RULE = re.compile(r"[-=+: ]*")
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`separator` is empty for a plain list. The data starts after `heading_line`."""
+
+    text: str
+    separator: str
+    heading: Row
+    heading_line: int
+    sample: list[Row]
+    """The first rows of data."""
+
+    def rows(self) -> Iterator[tuple[int, Row]]:
+        """Each row after the heading, with the number of its line."""
+        rows = _rows(self.text, self.separator)
+        return ((line, row) for line, row in rows if line > self.heading_line)
+
+
+def find_table(text: str, numbered_columns: bool) -> Table:
+    """`numbered_columns` says that the user named a column by its number, so there are several."""
+    separator = _separator(text, numbered_columns)
+    stripped = ((line, [cell.strip() for cell in row]) for line, row in _rows(text, separator))
+    rows = [*islice(((line, row) for line, row in stripped if not is_blank(row)), SAMPLE_ROWS)]
+    timed = [place for place, (_, row) in enumerate(rows) if _has_time(row)]
+    if not timed:
+        raise InputError("found no times; expected values such as 12.5, 90s, 1h30m or 00:12:31")
+    # Notes above the table, such as `Runs;250`, may hold numbers, but they are narrower than it.
+    usual = median_low(_filled(rows[place][1]) for place in timed)
+    start = next(place for place in timed if _filled(rows[place][1]) >= usual)
+    above = [(line, row) for line, row in rows[:start] if not _has_time(row)]
+    line, heading = max(reversed(above), key=lambda entry: _filled(entry[1]), default=(0, []))
+    if _filled(heading) < usual - 1 or (
+        not separator and re.match(r"[-+]?\d\S*$", "".join(heading))
+    ):
+        # It is a title, or a mistyped first time.
+        line, heading = line if separator else line - 1, []
+    return Table(text, separator, heading, line, [row for at, row in rows if at > line])
+
+
+def is_blank(row: Row) -> bool:
+    """Empty, or a rule such as the one that `sacct` draws under its heading."""
+    return bool(_RULE.fullmatch("".join(row)))
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and bool(re.match(r"\s*#(?!\d)", row[0]))
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, Row]]:
+    if separator == " ":
+        yield from enumerate(map(str.split, text.split("\n")), 1)
+        return
+    # Logs quote nothing, and a stray quote in a command must not swallow the lines after it.
+    is_log = separator == "|" or text.startswith("Seq\t")
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=separator or "\t",
+        quoting=csv.QUOTE_NONE if is_log else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+        strict=True,
+    )
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: not valid CSV: {error}") from error
+
+
+def _separator(text: str, numbered_columns: bool) -> str:
+    lines = [line.strip(" ") for line in text[:1_000_000].split("\n")]
+    lines = [line for line in lines if line and not is_comment([line])][:SAMPLE_ROWS]
+    # Titles have no say, and neither does what is in quotes.
+    data = [re.sub(r'"[^"]*"', "0", line) for line in lines if re.search(r"\d", line)]
+    if 2 * sum(map(looks_like_time, data)) > len(data) and not _are_columns(
+        lines, numbered_columns
+    ):
+        return ""
+    counts = {mark: sum(mark in line for line in data) for mark in _SEPARATORS}
+    return next((mark for mark in _SEPARATORS if 2 * counts[mark] > len(data)), "")
+
+
+def _are_columns(lines: list[str], numbered_columns: bool) -> bool:
+    """Whether lines that each look like a time, such as `12,5`, are really two cells."""
+    values = [line for line in lines if looks_like_time(line)]
+    if not values or not all(re.fullmatch(r"\d+[, ]\d+(\.\d+)?", line) for line in values):
+        return False
+    above = lines[: lines.index(values[0])]
+    if numbered_columns or " " in values[0] or any("." in line for line in values):
+        return True
+    if above:
+        return "," in re.sub(r'"[^"]*"', "", above[-1])
+    if any(re.search(r",0\d", line) for line in values) or any(v[:2] == "0," for v in values[1:]):
+        return False
+    raise InputError(
+        f"{values[0]} may be one time with a decimal comma, or two columns; add a first line "
+        "that says seconds, or choose a column with --column 2"
+    )
+
+
+def _has_time(row: Row) -> bool:
+    return not is_comment(row) and any(map(looks_like_time, row))
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
