@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from farm.cli import emulate as emulation
 from farm.cli import model_flags as flags
 from farm.cli.common import Force, Json, Threads, csv_file, note, print_json
 from farm.cli.help import help_page
@@ -16,6 +17,9 @@ from farm.files import Outputs
 from farm.model.topology import DEFAULT, RATE_KEYS, TIME_KEYS
 from farm.papers.settings import PAPER_DEFAULTS
 from farm.pools import mpi_pool
+
+if TYPE_CHECKING:
+    from farm.studies.sweep_plan import Plan
 
 
 def _paper(key: str, text: str) -> typer.models.OptionInfo:
@@ -39,7 +43,7 @@ def _paper(key: str, text: str) -> typer.models.OptionInfo:
         "--colors --passes --merge-passes --width --height",
         "Rarely needed": "--shape --fan-out --columns --max-links --routing --duplex --header "
         "--messages --speeds --operation-time --workers-with-master --local-latency "
-        "--local-bandwidth --threads",
+        "--local-bandwidth --live --threads",
     },
 )
 def command(
@@ -107,6 +111,8 @@ def command(
     report: flags.Report = None,
     csv: flags.Csv = None,
     trace: flags.Trace = None,
+    emulate: emulation.Scale = None,
+    live: emulation.Live = None,
     json: Json = False,
     force: Force = False,
     threads: Threads = None,
@@ -122,7 +128,8 @@ def command(
     from farm.studies.sweep_plan import PARAMETERS, read_study
 
     topologies = [topology] if Path(topology).is_file() else _split("topology", topology)
-    outputs = Outputs([workload, task_times, *topologies], force=force)
+    inputs = [workload, task_times, *topologies]
+    outputs = Outputs(inputs, force=force)
     csv_out = outputs.add(csv_file(csv, json)) or csv
     report_out, trace_out = outputs.add(report), outputs.add(trace)
     given: dict[str, Any] = {
@@ -134,27 +141,46 @@ def command(
     plans = None if deadline and not workers else study.plans()
     for plan in plans if trace and plans else ():
         check_timeline(plan.workload, plan.topology)
+    if emulate is not None:
+        plan = _plan_to_emulate(None if deadline else plans, inputs)
+        emulation.start_ranks(plan.workload, plan.topology, emulate)
     pool = context.obj or mpi_pool() or (local_pool(threads) if threads else None)
     sweep = run_study(study, pool, plans)
+    measured = None if emulate is None else emulation.run(sweep[0].simulation, emulate, live)
 
-    if json:
-        print_json(sweep.rows())
-    elif csv != tables.STANDARD_OUTPUT:
-        terminal.print_sweep(sweep, given)
     if json or csv == tables.STANDARD_OUTPUT:
-        for sentence in [
-            *sweep.notes,
-            *([sweep.advice()] if deadline and not sweep.chosen else []),
-        ]:
+        missed = [sweep.advice()] if deadline and not sweep.chosen else []
+        for sentence in [*sweep.notes, *missed]:
             note(sentence)
+    else:
+        terminal.print_sweep(sweep, given)
+        if measured:
+            measured.print()
+    if json:
+        print_json(
+            [sweep[0].row() | {"emulated": measured.summary()}] if measured else sweep.rows()
+        )
     if csv_out:
         tables.write_csv(csv_out, sweep.rows())
     if trace_out:
-        sweep.save_trace(trace_out)
+        (measured.write_trace if measured else sweep.save_trace)(trace_out)
         if swept := sweep.swept:
             note(f"the trace shows {terminal.label(sweep.shown.parameters, swept)}")
     if report_out:
-        sweep.save_report(report_out)
+        from farm.report.model_page import write_sweep_page
+
+        write_sweep_page(report_out, sweep, measured.sections() if measured else ())
+
+
+def _plan_to_emulate(plans: "list[Plan] | None", inputs: list[Any]) -> "Plan":
+    if not plans or len(plans) > 1:
+        raise InputError("--emulate runs one point; give one value per flag, and no --deadline")
+    if plans[0].variation.repeats > 1 and plans[0].variation.cv:
+        raise InputError("--emulate runs the job once; add --repeats 1")
+    for path in map(Path, filter(None, inputs)):
+        if path.exists() and not path.is_file():
+            raise InputError(f"--emulate reads {path} again on its ranks, so save it as a file")
+    return plans[0]
 
 
 def _split(key: str, text: str) -> list[str]:

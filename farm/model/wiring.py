@@ -2,7 +2,6 @@
 
 import math
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -61,29 +60,3 @@ def _routes(network: Network) -> tuple[np.ndarray, np.ndarray]:
         stack.extend(reversed(listed[starts[node] : starts[node + 1]]))
     nodes["place"][walk] = np.arange(len(nodes))
     return nodes, children
-
-
-def wire(topology: Topology) -> tuple[np.ndarray, np.ndarray]:
-    """For studies/emulation.py alone: the nodes with their speeds."""
-    from numpy.lib.recfunctions import append_fields
-
-    nodes, children = link_nodes(topology)
-    speeds = np.roll(np.resize(topology.speeds, len(nodes)), 1)
-    return append_fields(nodes, "speed", speeds, usemask=False), children
-
-
-def phase_groups(phase: Any, topology: Topology) -> np.ndarray:
-    """For studies/emulation.py alone: the phase's runs of equal tasks."""
-    from farm.model.steps import steps_of
-    from farm.model.workload import Workload
-
-    step: Any = steps_of(Workload("phase", (phase,)), topology)[-1]
-    runs, header = step.groups, topology.header
-    sizes = runs["send"] / runs["sends"], runs["receive"] / np.maximum(runs["replies"], 1)
-    columns = [step.counts.astype(int), runs["work"], runs["sends"], runs["replies"]]
-    columns += [size + header for size in sizes]
-    names = ("count", "work", "sends", "replies", "send_size", "reply_size")
-    return np.array(
-        [*zip(*columns, strict=True)],
-        [(name, float if "size" in name or name == "work" else int) for name in names],
-    )
