@@ -1,6 +1,8 @@
 from .color.result import Quantized as Quantized
 from .errors import FarmError as FarmError
 from .errors import InputError as InputError
+from .jobs.functions import imap as imap
+from .jobs.functions import map as map
 from .model.topology import Topology as Topology
 from .model.topology import load_topology as load_topology
 from .model.workload import Broadcast as Broadcast

@@ -1,40 +1,54 @@
-"""`farm bench`: measured strong and weak scaling of another farm command."""
+"""`farm bench`: measured strong and weak scaling of a farm command or a user's script."""
 
-import io
+import os
 import shlex
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+import tempfile
 from dataclasses import asdict
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from farm.cli import model_flags as flags
-from farm.cli.common import Force, Json, csv_file, print_json, progress
-from farm.cluster.launcher import MAX_LOCAL_RANKS, current_launch, library, relaunch
+from farm.cli.common import Force, Json, csv_file, print_json
+from farm.cli.help import help_page
+from farm.cluster.launcher import MAX_LOCAL_RANKS, library, relaunch
+from farm.cluster.rank import current_launch, granted_cores
 from farm.errors import InputError, check_whole
-from farm.files import check_outputs
+from farm.files import Outputs
 from farm.pools import Pool, mpi_pool
-from farm.pools.local import usable_cores
+from farm.report.console import note, printable
 from farm.report.tables import STANDARD_OUTPUT, print_table, write_csv
 
 DEFAULT_JOB = ["run", "--batches", "64", "--batch-size", "20000", "--messages", "batch"]
-FARMED_COMMANDS = ("run", "quantize", "video", "paper")
+USERS_JOBS = ("python", "each")
+FARMED_COMMANDS = ("run", "quantize", "video", "paper", *USERS_JOBS)
 UNTIMEABLE = {
     "--resume": "would skip the work on every repeat",
+    "--in-place": "would change its own inputs",
     "--emulate": "waits out modelled time",
     "--backend=local": "does not use the ranks",
     "-": "can be read or written only once",
 }
 
 
+@help_page(
+    [
+        "farm bench --workers 1,2,4 --report scaling.html",
+        "mpiexec -n 65 farm bench --save-workload fit.json -- python fit.py",
+        "farm bench --repeats 3 -- each commands.txt",
+    ],
+    {"Output": "--csv --report --save-workload --json --force"},
+)
 def command(
     job: Annotated[
         list[str] | None,
         typer.Argument(
             metavar="[-- COMMAND...]",
-            help="The farm command to time. It runs many times and rewrites its own outputs.",
+            help="The farm command to time, which may be `python SCRIPT` or `each`. It runs many "
+            "times and rewrites its own outputs.",
             show_default=" ".join(DEFAULT_JOB),
         ),
     ] = None,
@@ -46,21 +60,33 @@ def command(
             show_default="1,2,4,... up to the ranks or cores",
         ),
     ] = None,
-    repeats: Annotated[int, typer.Option(min=1, max=1000, help="Timed runs of each point.")] = 5,
+    repeats: Annotated[int, typer.Option(min=1, max=1000, help="Timed runs per count.")] = 5,
     scaling: Annotated[
-        Literal["strong", "weak", "both"],
-        typer.Option(help="Strong keeps the job's size; weak grows it with the workers."),
-    ] = "both",
+        Literal["strong", "weak", "both"] | None,
+        typer.Option(
+            help="Strong keeps the job's size. Weak runs each task once for each worker.",
+            show_default="both, but strong for python and each",
+        ),
+    ] = None,
     csv: flags.Csv = None,
     report: flags.Report = None,
+    save_workload: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the recorded job, for farm simulate."),
+    ] = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Measure how a farm command scales over real ranks."""
+    """Measure how a command or a script scales over real ranks, by running it many times."""
     words = _checked_job(job or DEFAULT_JOB)
-    check_outputs(csv_file(csv, json), report, force=force)
+    is_users = words[0] in USERS_JOBS
+    chosen = scaling or ("strong" if is_users else "both")
+    scalings = ("strong", "weak") if chosen == "both" else (chosen,)
+    outputs = Outputs([word.rpartition("=")[2] for word in words[1:]], force=force)
+    table = outputs.add(csv_file(csv, json)) or csv
+    page, workload = outputs.add(report), outputs.add(save_workload)
     pool = mpi_pool()
-    counts = _counts(workers, pool.workers if pool else max(usable_cores(), 2))
+    counts = _counts(workers, pool.workers if pool else max(granted_cores(), 2))
     if current_launch() is None:
         relaunch(check_whole("--workers", max(counts), 1, MAX_LOCAL_RANKS - 1) + 1)
     if pool is None or max(counts) > pool.workers:
@@ -68,48 +94,52 @@ def command(
             f"{max(counts)} workers and a master need {max(counts) + 1} ranks, but the launcher "
             f"started {pool.ranks if pool else 1}"
         )
+    if is_users:
+        copies = ", and weak scaling runs each task once per worker" if chosen != "strong" else ""
+        note(f"bench runs the whole job {2 + repeats * len(scalings) * len(counts)} times{copies}")
 
-    from farm.studies.scaling import measure_scaling
-    from farm.studies.scaling_report import (
-        CAVEAT,
-        NOTES,
-        by_scaling,
-        scaling_rows,
-        write_scaling_page,
-    )
+    from farm.studies import scaling_report as shown
+    from farm.studies.scaling import measure_scaling, record_job
 
-    # Once as typed, so that only outputs of its own are ever replaced.
-    _run(words, pool)
-    again = [words[0], "--force", *words[1:]]
-    points = measure_scaling(
-        lambda lent: _run(again, lent),
-        pool,
-        counts,
-        ("strong", "weak") if scaling == "both" else (scaling,),
-        repeats,
-        lambda runs: progress(runs, "Timing", len(runs)),
-    )
-    lead = f"farm {shlex.join(words)}, on {library()}; runs a point: {repeats}; start-up apart."
-    rows = [asdict(point) for point in points]
-    if csv:
-        write_csv(csv, rows)
-    if report:
-        write_scaling_page(report, points, lead)
+    pool.on_every_rank(_silence_worker)
+    pool.workers, pool.repeating = max(counts), True
+    _run(words, pool)  # Once as typed, so that only outputs of its own are ever replaced.
+    again = words if words[0] == "python" else [words[0], "--force", *words[1:]]
+    if not is_users:
+        pool.copies = pool.workers
+        _run(again, pool)  # Every worker loads its kernels.
+    record = record_job(lambda: _run(again, pool), pool)
+    if is_users and not record.runs:
+        raise InputError("the job ran no task; a script must call farm.map or farm.imap")
+    if workload:
+        record.workload(shlex.join(words)).save(workload)
+    results = measure_scaling(lambda: _run(again, pool), pool, record, counts, scalings, repeats)
+
+    lead = f"farm {shlex.join(words)}, on {library()}: {repeats} run(s) per count, after start-up."
+    rows = [asdict(row) for row in results]
+    if table:
+        write_csv(table, rows)
+    if page:
+        shown.write_scaling_page(page, results, lead)
     if json:
         print_json(rows)
     elif csv != STANDARD_OUTPUT:
-        print(lead)
-        for name, group in by_scaling(points).items():
+        print(printable(lead))
+        for name, group in shown.by_scaling(results).items():
             print()
-            print_table(scaling_rows(group), f"{name.capitalize()} scaling. {NOTES[name]}")
-        print(f"\n{CAVEAT}")
+            title = f"{name.capitalize()} scaling. {shown.NOTES[name]}"
+            print_table(shown.scaling_table(group), title)
+        print(f"\n{shown.CAVEAT}")
 
 
 def _checked_job(words: list[str]) -> list[str]:
     words = words[1:] if words[0] == "farm" else words
     if not words or words[0] not in FARMED_COMMANDS:
         raise InputError(f"bench times one of {', '.join(FARMED_COMMANDS)}, not {words[:1]}")
-    spellings = {*words, *(word.split("=")[0] for word in words), *map("=".join, pairwise(words))}
+    # A script's arguments and the template of `each` are not flags of ours.
+    ours = words[:1] if words[0] == "python" else list(takewhile("--".__ne__, words))
+    pieces = (piece for word in ours for piece in word.split("=", 1))
+    spellings = {*ours, *pieces, *map("=".join, pairwise(ours))}
     for word, reason in UNTIMEABLE.items():
         if word in spellings:
             raise InputError(f"bench cannot time a command with {word}, which {reason}")
@@ -119,19 +149,36 @@ def _checked_job(words: list[str]) -> list[str]:
 
 def _counts(text: str | None, most: int) -> list[int]:
     if text is None:
-        return [*(2**power for power in range(most.bit_length())), most]
+        return sorted({*(2**power for power in range(most.bit_length())), most})
     counts = [word.strip() for word in text.split(",")]
     if not all(word.isdecimal() and int(word) > 0 for word in counts):
         raise InputError(f"--workers takes whole numbers above 0, as in 1,2,4, not {text!r}")
-    return [int(word) for word in counts]
+    return sorted({1, *map(int, counts)})
+
+
+def _silence_worker(comm: object) -> None:
+    """What tasks print must not mix with the results."""
+    if mpi_pool() is None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _run(words: list[str], pool: Pool) -> None:
     """Run the command quietly on `pool`. If it fails, so does the benchmark, in its words."""
     from farm.cli.main import execute
 
-    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
-        status = execute(words, pool)
-    if status:
-        sys.stderr.write(errors.getvalue())
-        raise typer.Exit(status)
+    streams, files = (sys.stdout, sys.stderr), (os.dup(1), os.dup(2))
+    with open(os.devnull, "wb") as nowhere, tempfile.TemporaryFile() as errors:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 1)
+        os.dup2(errors.fileno(), 2)
+        try:
+            status = execute(words, pool)
+        finally:
+            sys.stdout, sys.stderr = streams
+            for number, (stream, file) in enumerate(zip(streams, files, strict=True), 1):
+                stream.flush()
+                os.dup2(file, number)
+                os.close(file)
+        if status:
+            errors.seek(0)
+            sys.stderr.buffer.writelines(errors)
+            raise typer.Exit(status)

@@ -1,111 +1,73 @@
-"""Pools that wrap a real one: to record any job's workload, and to multiply its farmed work."""
+"""A real job as its pool measured it, and the workload that the simulator replays."""
 
-import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
-from typing import Any
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import repeat
+from statistics import median
 
-from farm.model.workload import Broadcast, Farm, Phase, Serial, Tasks, Workload
-from farm.pools.base import Item, Pool, Result
+from farm.model.workload import Farm, Phase, Serial, Workload
+from farm.pools.log import RunLog
+from farm.pools.run import Dispatcher
 
 
 @dataclass
-class RepeatingPool:
-    """Runs every task `copies` times, which makes any job's farmed work that much larger."""
-
-    pool: Pool
-    copies: int
+class Recording:
+    start: float
+    end: float = 0.0
+    runs: list[RunLog] = field(default_factory=list)
 
     @property
-    def workers(self) -> int:
-        return self.pool.workers
+    def overhead(self) -> float:
+        """The master's time per message: that of a quick send, with little to pickle."""
+        times = sorted(seconds for run in self.runs for seconds in run.sending_s)
+        return times[len(times) // 4] if times else 0.0
 
-    def map(
-        self, task: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None
-    ) -> Iterator[Result]:
-        repeated = (item for item in items for _ in range(self.copies))
-        return islice(self.pool.map(task, repeated), self.copies - 1, None, self.copies)
-
-
-def replayed(recording: Workload, workers: int, copies: int) -> Workload:
-    """A recording as `workers` ranks would run it through a RepeatingPool.
-
-    The pool sends a farm's shared data with each worker's first item, and so never to an idle one.
-    """
-    phases: list[Phase] = []
-    shared = 0.0
-    for phase in recording.phases:
-        if isinstance(phase, Broadcast):
-            shared = phase.size
-        elif isinstance(phase, Farm):
-            runs, unreached = [], workers
-            for task in phase.tasks:
-                firsts = min(unreached, copies)
-                unreached -= firsts
-                runs.append(replace(task, count=firsts, send=task.send + shared))
-                runs.append(replace(task, count=copies - firsts))
-            phases.append(Farm(phase.name, tuple(run for run in runs if run.count)))
-        else:
-            phases.append(phase)
-    return replace(recording, phases=tuple(phases))
+    def workload(self, name: str, copies: int = 1) -> Workload:
+        """The job, or what it would be with each farmed task run `copies` times."""
+        phases: list[Phase] = []
+        now, overhead = self.start, self.overhead
+        for run in self.runs:
+            # All workers load the function at once, so more of them do not shorten that.
+            serial = max(0.0, run.start - now) + median(run.loading_s or [0.0])
+            phases += Serial("serial work", seconds=serial), _farm(run, overhead, copies)
+            now = max(now, run.end)
+        phases.append(Serial("serial work", seconds=max(0.0, self.end - now)))
+        return Workload(name, tuple(phases), overhead=overhead)
 
 
-class RecordingPool:
-    """Notes each task's seconds and bytes, and the master's time between and during the farms."""
-
-    def __init__(self, pool: Pool) -> None:
-        self.workers = pool.workers
-        self.handling_s = 0.0  # making items and using results, while workers are busy
-        self._pool = pool
-        self._phases: list[Phase] = []
-        self._open_farms = 0
-        self._since = time.perf_counter()
-
-    def map(
-        self, task: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None
-    ) -> Iterator[Result]:
-        self._note_serial()
-        self._open_farms += 1
-        sent: list[int] = []
-        tasks: list[Tasks] = []
-
-        def measured_items() -> Iterator[Item]:
-            asked = time.perf_counter()
-            for item in items:
-                self.handling_s += time.perf_counter() - asked
-                sent.append(_size(item))
-                yield item
-                asked = time.perf_counter()
-
-        try:
-            for result, seconds in self._pool.map(partial(_timed, task), measured_items()):
-                tasks.append(Tasks(seconds=seconds, send=sent[len(tasks)], receive=_size(result)))
-                handed = time.perf_counter()
-                yield result
-                self.handling_s += time.perf_counter() - handed
-        finally:
-            if tasks:
-                self._phases += Broadcast("shared data", _size(task)), Farm("tasks", tuple(tasks))
-            self._open_farms -= 1
-            self._since = time.perf_counter()
-
-    def workload(self, name: str) -> Workload:
-        """Everything from this pool's making until now."""
-        self._note_serial()
-        return Workload(name, tuple(self._phases))
-
-    def _note_serial(self) -> None:
-        if not self._open_farms:
-            self._phases.append(Serial("serial work", seconds=time.perf_counter() - self._since))
+@contextmanager
+def recording(pool: Dispatcher) -> Iterator[Recording]:
+    """Record all that runs on `pool` in the block. The result is complete when the block ends."""
+    outer, runs = pool.log, list[RunLog]()
+    pool.log, record = runs, Recording(time.time())
+    try:
+        yield record
+    finally:
+        record.end = time.time()
+        record.runs = sorted((run for run in runs if run.chunks), key=lambda run: run.start)
+        pool.log = outer
+        if outer is not None:
+            outer += runs
 
 
-def _timed(task: Callable[[Item], Result], item: Item) -> tuple[Result, float]:
-    start = time.perf_counter()
-    return task(item), time.perf_counter() - start
-
-
-def _size(value: Any) -> int:
-    return len(pickle.dumps(value, protocol=5))
+def _farm(run: RunLog, overhead: float, copies: int) -> Farm:
+    seconds, sent, received = array("d"), array("d"), array("d")
+    for chunk in sorted(run.chunks, key=lambda chunk: chunk.first):
+        seconds += chunk.times
+        sent.extend(repeat(round(chunk.sent), len(chunk.times)))
+        received.extend(repeat(round(chunk.received), len(chunk.times)))
+    messages_s = 2 * overhead * len(run.sending_s)
+    handling_s = max(0.0, run.end - run.start - run.waited_s - messages_s)
+    # Each copy of a task is pickled, but its item is made and its result is used only once.
+    pickling_s = min(handling_s, max(0.0, 2 * sum(run.sending_s) - messages_s))
+    return Farm(
+        "tasks",
+        {"seconds": seconds, "send": sent, "receive": received, "count": copies},
+        shared=run.shared_bytes,
+        master_seconds=(pickling_s + (handling_s - pickling_s) / copies) / len(seconds),
+        schedule=run.schedule,
+        chunk=run.chunk,
+    )

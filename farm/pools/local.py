@@ -34,7 +34,7 @@ class LocalPool(Dispatcher):
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None
     ) -> Iterator[Result]:
-        if self.workers == 1 and self.log is None:
+        if self.workers == self.copies == 1 and self.log is None:
             return (task(item) for item in items)
         return super().map(task, items, ahead)
 
@@ -52,6 +52,8 @@ class _Threads:
     def __init__(self, task: Callable[[Any], Any], rules: Rules, workers: int) -> None:
         self.workers, self.waited_s = workers, 0.0
         self._task, self._rules = task, rules
+        if rules.initializer:  # The threads share all that it sets up.
+            rules.initializer()
         self._answers: SimpleQueue[tuple[Chunk, Answer]] = SimpleQueue()
         self._out, self._stopped = 0, False
         self._thread = thread = threading.local()

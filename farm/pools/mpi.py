@@ -273,7 +273,3 @@ class _Ranks(RemoteCrew):
 
 def _deadline(crew: RemoteCrew) -> float:
     return max(DEADLINE_S, PATIENCE * crew.slowest_s)
-
-
-def prefetch_depth(task_seconds: float) -> int:
-    return 1

@@ -14,7 +14,7 @@ from farm.cluster.rank import allowed_cores
 from farm.pools.channel import Channel, duplicate
 from farm.pools.messages import Message, Part, Tag, size_of, unpack
 from farm.pools.network import next_in_tree, patience
-from farm.pools.worker import CANCEL_SIGNAL, Worker, note_stop_signal, thread_limits, told_to_stop
+from farm.pools.worker import CANCEL_SIGNAL, Worker, limit_threads, note_stop_signal, told_to_stop
 
 MASTER = 0
 LISTEN_INTERVAL_S = 0.1  # during a long task
@@ -88,7 +88,7 @@ class RankWorker:
         if told_to_stop():
             return self._channel.send(MASTER, Tag.LEAVING)
         if self._threads and not self._worker.terms(key).pure:
-            _limit_threads(self._threads)
+            limit_threads(self._threads)
             self._threads = 0
         self._channel.flush()  # The last answer would not move during the tasks.
         self._chunks += 1
@@ -147,11 +147,3 @@ class RankWorker:
 
 def _cancel_task() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, CANCEL_SIGNAL)
-
-
-def _limit_threads(threads: int) -> None:
-    if limits := thread_limits(threads):
-        from threadpoolctl import threadpool_limits
-
-        os.environ.update(limits)  # for the libraries that load later
-        threadpool_limits(threads)

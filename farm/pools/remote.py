@@ -75,6 +75,7 @@ class Seat:
 
 class RemotePool(Dispatcher):
     round_trip = 0.0
+    reading_s = 0.0  # the master's time spent copying messages in, which is not waiting
 
     def __init__(self) -> None:
         self.seats: list[Seat] = []
@@ -229,11 +230,11 @@ class RemoteCrew:
         self.last_size = chunk.size
 
     def receive(self, timeout: float) -> tuple[Chunk, Answer] | None:
-        start = time.perf_counter()
+        start = time.perf_counter() - self.pool.reading_s
         with self.pool.lock:
             if not self.inbox:
                 self.pool.listen(timeout)
-        self.waited_s += time.perf_counter() - start
+        self.waited_s += time.perf_counter() - self.pool.reading_s - start
         if not self.inbox:
             return None
         chunk, worker, answer = self.inbox.popleft()

@@ -22,6 +22,7 @@ class Dispatcher(ABC):
 
     workers: int
     log: list[RunLog] | None = None  # Set it to a list to record the runs.
+    repeating = False  # whether a benchmark runs the same job again and again
     copies = 1  # For weak scaling: each task is run this many times, and one result is kept.
 
     @abstractmethod

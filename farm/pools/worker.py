@@ -52,9 +52,19 @@ def note_stop_signal(number: int, frame: object) -> None:
 
 def thread_limits(threads: int) -> dict[str, str]:
     """Variables that hold numerical libraries to `threads`, unless the user has set a limit."""
-    if "OMP_NUM_THREADS" in os.environ:
+    if any(name in os.environ for name in THREAD_VARIABLES):
         return {}
-    return {name: str(threads) for name in THREAD_VARIABLES if name not in os.environ}
+    return dict.fromkeys(THREAD_VARIABLES, str(threads))
+
+
+def limit_threads(threads: int) -> None:
+    """Limit the numerical libraries that are loaded, and those that load later."""
+    limits = thread_limits(threads)
+    os.environ.update(limits)
+    if limits and "numpy" in sys.modules:
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(threads)
 
 
 class Cancelled(BaseException):

@@ -1,20 +1,16 @@
 """Measured strong and weak scaling of any job, beside the calibrated model's prediction."""
 
-import socket
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
-from farm.model.recording import RecordingPool, RepeatingPool, replayed
+from farm.model.recording import Recording, recording
 from farm.model.simulator import simulate
 from farm.model.topology import Topology
-from farm.model.workload import Farm, Tasks, Workload
-from farm.pools.base import Pool
-from farm.pools.local import allowed_cores
 from farm.studies.calibration import measure_links
 
 if TYPE_CHECKING:
@@ -25,7 +21,7 @@ MAX_MODELLED_TASKS = 5_000_000  # A larger point is left out, so that predicting
 
 
 @dataclass(frozen=True)
-class Point:
+class ScalingRow:
     """One worker count. The measured fields are None where there is only a prediction."""
 
     scaling: str
@@ -40,6 +36,7 @@ class Point:
     serial_fraction: float | None = None
     modelled_s: float | None = None
     modelled_speedup: float | None = None
+    bottleneck: str | None = None  # in the model
 
 
 def karp_flatt(speedup: float, workers: int) -> float | None:
@@ -47,46 +44,48 @@ def karp_flatt(speedup: float, workers: int) -> float | None:
     return (1 / speedup - 1 / workers) / (1 - 1 / workers) if workers > 1 else None
 
 
+def record_job(job: Callable[[], object], pool: "MpiPool") -> Recording:
+    """Run `job` on one worker, where no other disturbs its tasks' times."""
+    pool.drain()
+    pool.workers, pool.copies = 1, 1
+    with recording(pool) as record:
+        job()
+    return record
+
+
 def measure_scaling(
-    job: Callable[[Pool], object],
+    job: Callable[[], object],
     pool: "MpiPool",
+    record: Recording,
     counts: Sequence[int],
     scalings: Sequence[str],
     repeats: int,
-    watch: Callable[[list[Any]], Iterable[Any]] = iter,
-) -> list[Point]:
-    """Time `job` on the first few workers of `pool`, for each of `counts` and for one worker.
+) -> list[ScalingRow]:
+    """Time `job` on the first few workers of `pool`, for each of `counts`, which start at 1.
 
-    Weak scaling runs every farmed task once for each worker. `watch` may show progress.
+    Weak scaling runs every farmed task once for each worker.
     """
-    counts = sorted({1, *counts})
-    cores = pool.on_every_rank(_gather_cores)
+    pool.workers = pool.ranks - 1
     links = measure_links(pool)
-    pool.workers = counts[-1]
-    job(RepeatingPool(pool, pool.workers))  # so that every worker loads its kernels
-    pool.settle()
-    pool.workers = 1
-    recorder = RecordingPool(pool)
-    job(recorder)
-    model = _Model(recorder.workload("measured job"), recorder.handling_s, links)
-
     times: dict[tuple[str, int], list[float]] = defaultdict(list)
     # The repeats take turns, so that a drifting machine treats all points alike.
-    for _, scaling, workers in watch(list(product(range(repeats), scalings, counts))):
-        pool.settle()
-        pool.workers = workers
+    for _, scaling, workers in product(range(repeats), scalings, counts):
+        pool.drain()
+        pool.workers, pool.copies = workers, _copies(scaling, workers)
         start = time.perf_counter()
-        job(RepeatingPool(pool, _copies(scaling, workers)))
+        job()
         times[scaling, workers].append(time.perf_counter() - start)
 
-    points = []
+    alone_s = simulate(record.workload("job"), links.override(workers=1)).farm_s
+    rows = []
     for scaling, workers in product(scalings, sorted({*counts, *MODELLED_WORKERS})):
         copies = _copies(scaling, workers)
-        fields = model.predict(workers, copies)
+        fields = _predict(record, links.override(workers=workers), copies, alone_s)
         if runs := times.get((scaling, workers)):
             speedup = copies * median(times[scaling, 1]) / median(runs)
+            cores = set().union(*(pool.cores[rank] for rank in range(1, workers + 1)))
             fields |= {
-                "oversubscribed": workers > len(set().union(*cores[1 : workers + 1])),
+                "oversubscribed": workers > len(cores),
                 "median_s": median(runs),
                 "min_s": min(runs),
                 "max_s": max(runs),
@@ -95,46 +94,21 @@ def measure_scaling(
                 "serial_fraction": karp_flatt(speedup, workers),
             }
         if fields:
-            points.append(Point(scaling, workers, "measured" if runs else "modelled", **fields))
-    return points
+            rows.append(ScalingRow(scaling, workers, "measured" if runs else "modelled", **fields))
+    return rows
 
 
 def _copies(scaling: str, workers: int) -> int:
     return workers if scaling == "weak" else 1
 
 
-@dataclass(frozen=True)
-class _Model:
-    """A recorded one-worker run on measured links."""
-
-    recording: Workload
-    handling_s: float
-    links: Topology
-
-    def predict(self, workers: int, copies: int) -> dict[str, Any]:
-        if len(self._tasks) * copies > MAX_MODELLED_TASKS:
-            return {}
-        seconds = self._seconds(workers, copies)
-        return {"modelled_s": seconds, "modelled_speedup": copies * self._seconds(1, 1) / seconds}
-
-    @property
-    def _tasks(self) -> list[Tasks]:
-        farms = (phase for phase in self.recording.phases if isinstance(phase, Farm))
-        return [task for phase in farms for task in phase.tasks]
-
-    def _seconds(self, workers: int, copies: int) -> float:
-        from farm.pools.mpi import prefetch_depth
-
-        machine = self.links.override(workers=workers)
-        if tasks := self._tasks:
-            # The job's own handling of items and results is spread over their messages.
-            machine = machine.override(
-                overhead=machine.overhead + self.handling_s / (2 * len(tasks) * copies),
-                prefetch=prefetch_depth(median(task.seconds for task in tasks)),
-            )
-        return simulate(replayed(self.recording, workers, copies), machine).farm_s
-
-
-def _gather_cores(comm: Any) -> list[set[tuple[str, int]]]:
-    """On the master: for each rank, the cores that it may run on."""
-    return comm.gather({(socket.gethostname(), core) for core in allowed_cores()})
+def _predict(record: Recording, machine: Topology, copies: int, alone_s: float) -> dict[str, Any]:
+    tasks = sum(len(chunk.times) for run in record.runs for chunk in run.chunks)
+    if tasks * copies > MAX_MODELLED_TASKS:
+        return {}
+    result = simulate(record.workload("job", copies), machine)
+    return {
+        "modelled_s": result.farm_s,
+        "modelled_speedup": copies * alone_s / result.farm_s,
+        "bottleneck": result.bottleneck,
+    }

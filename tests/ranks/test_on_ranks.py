@@ -1,6 +1,7 @@
 import operator
 from functools import partial
 
+import job_contract
 import numpy as np
 import pytest
 from pool_contract import CHECKS
@@ -24,6 +25,15 @@ def sum_of_ranks(comm):
 @pytest.mark.parametrize("check", CHECKS)
 def test_the_pool_contract(on_master, check):
     on_master(check)
+
+
+@pytest.mark.parametrize("check", job_contract.CHECKS)
+def test_the_contract_of_map(on_master, check, tmp_path, monkeypatch):
+    def on_ranks(pool):
+        monkeypatch.setattr("farm.jobs.functions.script_pool", lambda: pool)
+        check(tmp_path)
+
+    on_master(on_ranks)
 
 
 def test_every_worker_takes_tasks_and_the_master_none(on_master):

@@ -2,15 +2,14 @@
 
 import csv
 import json
-from functools import partial
 
 import pytest
 from PIL import Image
 
-from farm.model.recording import RecordingPool, RepeatingPool, replayed
-from farm.model.workload import Broadcast, Farm, Tasks, Workload
+from farm.cluster.rank import granted_cores
+from farm.model.recording import recording
+from farm.model.workload import load_workload
 from farm.pools import LocalPool
-from farm.pools.local import usable_cores
 from farm.studies.scaling import karp_flatt
 
 
@@ -19,32 +18,37 @@ def test_karp_flatt_inverts_amdahls_law():
 
 
 def test_weak_scaling_really_repeats_every_task():
-    seen = []
-    results = RepeatingPool(LocalPool(1), 3).map(lambda item: seen.append(item) or item, "ab")
-    assert [next(results), next(results)] == ["a", "b"]
-    assert seen == list("aaabbb")
+    seen, pool = [], LocalPool(2)
+    pool.copies = 3
+    assert list(pool.map(lambda item: seen.append(item) or item, "ab")) == ["a", "b"]
+    assert sorted(seen) == list("aaabbb")
 
 
 def test_a_recording_has_every_task_and_its_bytes():
-    pool = RecordingPool(LocalPool(2))
-    assert list(map(len, pool.map(partial(bytes), [1000, 5000]))) == [1000, 5000]
-    workload = pool.workload("job")
-    assert [phase.name for phase in workload.phases] == [
-        *("serial work", "shared data", "tasks", "serial work")
-    ]
-    assert [run.receive for run in workload.phases[2].tasks] == pytest.approx([1000, 5000], abs=30)
+    with recording(pool := LocalPool(2)) as record:
+        assert list(map(len, pool.map(bytes, [1000, 5000]))) == [1000, 5000]
+    before, farm, after = record.workload("job").phases
+    assert (before.name, farm.schedule, after.name) == ("serial work", "auto", "serial work")
+    assert [task.receive for task in farm.tasks] == [1000, 5000]
+    assert record.workload("job", copies=3).phases[1].count == 6
 
 
-def test_a_replay_sends_shared_data_only_to_workers_that_get_a_task():
-    recording = Workload("job", [Broadcast("shared", 100), Farm("f", [Tasks(send=1)] * 2)])
-
-    def runs(workers, copies):
-        (farm,) = replayed(recording, workers, copies).phases
-        return [(run.count, run.send) for run in farm.tasks]
-
-    assert runs(workers=4096, copies=1) == [(1, 101), (1, 101)]
-    assert runs(workers=1, copies=1) == [(1, 101), (1, 1)]
-    assert runs(workers=3, copies=4) == [(3, 101), (1, 1), (4, 1)]
+def test_a_script_is_repeated_but_its_tasks_are_not_duplicated(launch, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import sys, farm\n"
+        "def task(number):\n"
+        "    print('noise')\n"
+        "    with open(name, 'a') as log: log.write('x')\n"
+        "name = sys.argv[2]\n"
+        "print(farm.map(task, range(5)))\n"
+    )
+    flags = ["--workers", 2, "--repeats", 1, "--json", "--save-workload", "job.json"]
+    done = launch("bench", *flags, "--", "python", "job.py", "--resume", "log")
+    assert done.returncode == 0, done.stderr
+    assert {row["scaling"] for row in json.loads(done.stdout)} == {"strong"}
+    assert "the whole job 4 times" in done.stderr
+    assert (tmp_path / "log").read_text() == "x" * 4 * 5
+    assert load_workload(tmp_path / "job.json").phases[1].count == 5
 
 
 def test_it_starts_its_own_ranks_and_labels_every_point(launch, tmp_path):
@@ -65,7 +69,7 @@ def test_it_starts_its_own_ranks_and_labels_every_point(launch, tmp_path):
         work = row["workers"] if row["scaling"] == "weak" else 1
         assert row["min_s"] <= row["median_s"] <= row["max_s"]
         assert row["speedup"] == pytest.approx(work * alone[row["scaling"]] / row["median_s"])
-        assert row["oversubscribed"] == (row["workers"] > usable_cores())
+        assert row["oversubscribed"] == (row["workers"] > granted_cores())
     assert len(list(csv.DictReader((tmp_path / "b.csv").read_text().splitlines()))) == len(rows)
     assert "Weak scaling" in (tmp_path / "b.html").read_text()
 

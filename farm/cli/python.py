@@ -1,0 +1,53 @@
+"""`farm python`: run a script on rank 0 alone, with the other ranks as its workers."""
+
+import runpy
+import signal
+import sys
+import traceback
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farm.cli.help import help_page
+from farm.errors import InputError
+
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}  # Flags after the script are the script's.
+
+
+@help_page(["mpiexec -n 65 farm python fit.py --samples 10000", "farm python fit.py"])
+def command(
+    context: typer.Context,
+    script: Annotated[Path, typer.Argument(help="A script that calls farm.map or farm.imap.")],
+    arguments: Annotated[list[str] | None, typer.Argument(help="The script's arguments.")] = None,
+) -> None:
+    """Run a Python script once, with the launcher's other ranks as its workers."""
+    if not script.is_file():
+        raise InputError(f"there is no script {script}")
+    if context.obj is None:  # Otherwise `farm bench` holds the streams and the signals.
+        sys.stdout, sys.stderr = sys.__stdout__ or sys.stdout, sys.__stderr__ or sys.stderr
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    raise typer.Exit(run_script(script, arguments or []))
+
+
+def run_script(script: Path, arguments: list[str]) -> int:
+    """Run a script as `python` would, and return its exit status."""
+    argv, path = sys.argv, sys.path[:]
+    sys.argv = [str(script), *arguments]
+    sys.path.insert(0, str(script.resolve().parent))
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+        return 1
+    except (Exception, KeyboardInterrupt) as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename != str(script):
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+        return 1 if isinstance(error, Exception) else 128 + signal.SIGINT
+    finally:
+        sys.argv, sys.path[:] = argv, path
+    return 0

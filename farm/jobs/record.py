@@ -1,0 +1,27 @@
+"""`save_workload` and `--report` for a user's job."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from farm.files import AnyPath
+from farm.pools import Dispatcher
+
+
+@contextmanager
+def recorded(
+    pool: Dispatcher, name: str, workload: AnyPath | None = None, report: AnyPath | None = None
+) -> Iterator[None]:
+    """Record what runs on `pool` in the block, and write the files that are named at its end."""
+    if not (workload or report):
+        yield
+        return
+    from farm.model.recording import recording  # Most jobs are spared the model's imports.
+
+    with recording(pool) as record:
+        yield
+    if workload:
+        record.workload(name).save(workload)
+    if report:
+        from farm.jobs.report import write_report  # matplotlib and numba
+
+        write_report(report, name, record, pool)

@@ -1,0 +1,197 @@
+"""A pool of local processes, which loky starts and which are kept between runs.
+
+Loky's own executor ends all workers when one dies, and cannot say which task that one held. Tasks
+that run at most once need both, so each process here has a pipe of its own.
+"""
+
+import os
+import select
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from multiprocessing import Pipe, util
+from multiprocessing.reduction import send_handle
+from typing import IO, Any
+
+from loky.backend.process import LokyProcess
+
+from farm.cluster.rank import granted_cores
+from farm.errors import FarmError
+from farm.pools.base import Rules
+from farm.pools.messages import Message, Part, Tag
+from farm.pools.pipes import read_message, serve, write_message, write_shared
+from farm.pools.remote import RemoteCrew, RemotePool, Seat
+from farm.pools.run import WATCH_INTERVAL_S
+from farm.pools.worker import CANCEL_SIGNAL, thread_limits
+
+MAX_PROCESSES = 1024
+SHARED_BYTES = 100_000  # A function of this size goes into memory that all workers map.
+UNWINDING_S = 0.5  # for a cancelled task or an idle worker to end, before it is killed
+
+
+def process_pool() -> "ProcessPool":
+    """This process's own pool. A forked child must not talk to its parent's workers."""
+    return _pool_of(os.getpid())
+
+
+@cache
+def _pool_of(process: int) -> "ProcessPool":
+    return ProcessPool()
+
+
+class _Child:
+    def __init__(self, environment: dict[str, str], threads: int) -> None:
+        self.settings, self.ready = (environment, threads), False
+        self.pipe, far_end = Pipe()
+        watched, self.lifeline = Pipe(duplex=False)
+        with far_end, watched:
+            limits = thread_limits(threads)
+            self.process = LokyProcess(target=serve, args=(far_end, watched), env=limits)
+            self.process.start()
+
+    def end(self, patience_s: float) -> str:
+        """End the process and all that it started, and say how it ended."""
+        self.pipe.close()
+        self.process.join(patience_s)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        if self.process.is_alive():  # It may not have made its group yet.
+            os.kill(self.process.pid, signal.SIGKILL)
+        self.process.join()
+        self.lifeline.close()
+        if (status := self.process.exitcode or 0) >= 0:
+            return f"exited with status {status}"
+        cause = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
+        return f"was killed by {_signal_name(-status)}{cause}"
+
+
+class ProcessPool(RemotePool):
+    """Has one process per core, or as many as a run's rules ask for."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.workers = granted_cores()
+        self._children: dict[Seat, _Child] = {}
+        self._by_pipe: dict[int, Seat] = {}
+        self._pipes = select.poll()
+        self._readable: deque[int] = deque()
+        self._shared: dict[int, tuple[IO[bytes], list[slice]]] = {}
+        self._settings: tuple[dict[str, str], int] = {}, 1
+        # Unlike atexit, this runs before multiprocessing waits for its children.
+        util.Finalize(None, self.shut_down, exitpriority=10)
+
+    def crew(self, task: Callable[[Any], Any], rules: Rules, tasks: int) -> RemoteCrew:
+        crew = RemoteCrew(self, task, rules)
+        wanted = rules.workers or self.workers
+        crew.workers = min(wanted, tasks)
+        with self.lock:
+            self._settings = dict(os.environ), max(1, self.workers // wanted)
+            while len(self.seats) < crew.workers:
+                self.add_seat()
+            self.watch(time.monotonic())
+            seats = self.seats[: crew.workers]
+            children = [self._child(seat) for seat in seats]
+            while not all(child.ready for child in children):
+                self.listen(WATCH_INTERVAL_S)
+                if any(child.pipe.closed for child in children):
+                    raise FarmError("a worker process ended while it was starting")
+        return crew
+
+    def _child(self, seat: Seat) -> _Child:
+        if seat not in self._children:
+            self._children[seat] = child = _Child(*self._settings)
+            self._by_pipe[child.pipe.fileno()] = seat
+            self._pipes.register(child.pipe, select.POLLIN)
+        return self._children[seat]
+
+    def _end(self, seat: Seat, patience_s: float = 0.0) -> None:
+        """End a seat's process. The next chunk for that seat starts another."""
+        child = self._children.pop(seat)
+        self._pipes.unregister(child.pipe)
+        del self._by_pipe[child.pipe.fileno()]
+        self._readable.clear()
+        self.vacate(seat, f"the worker process {child.end(patience_s)}", gone=False)
+
+    give_up_on = _end
+
+    def post(self, seat: Seat, tag: Tag, content: Any, parts: Sequence[Part] = ()) -> None:
+        if child := self._children.get(seat):
+            try:
+                write_message(child.pipe, tag, content, parts)
+            except ConnectionError:
+                pass  # The next read reports the worker's death.
+            except BaseException:  # Ctrl-C has left half a message in the pipe.
+                self._end(seat)
+                raise
+
+    def post_function(self, seat: Seat, crew: RemoteCrew) -> None:
+        child, key = self._child(seat), crew.terms.key
+        if child.settings != self._settings:
+            child.settings = self._settings
+            self.post(seat, Tag.WELCOME, self._settings)
+        if crew.shared_bytes < SHARED_BYTES:
+            return super().post_function(seat, crew)
+        if key not in self._shared:
+            self._shared[key] = write_shared(crew.function)
+        file, places = self._shared[key]
+        self.post(seat, Tag.FUNCTION, (crew.terms, places))
+        with suppress(ConnectionError):
+            send_handle(child.pipe, file.fileno(), child.process.pid)
+
+    def next_message(self, timeout: float) -> Message | None:
+        if not self._readable:
+            self._readable.extend(pipe for pipe, _ in self._pipes.poll(1000 * timeout))
+        if not self._readable:
+            return None
+        seat, start = self._by_pipe[self._readable.popleft()], time.perf_counter()
+        try:
+            message = read_message(self._children[seat].pipe, seat.number)
+        except (EOFError, ConnectionError):
+            self._end(seat, UNWINDING_S)
+            return None
+        except BaseException:
+            self._end(seat)
+            raise
+        self._children[seat].ready = True
+        self.reading_s += time.perf_counter() - start
+        return message
+
+    def watch(self, now: float) -> None:
+        super().watch(now)
+        # A task's own child may hold the pipe open after the worker has died.
+        for seat, child in list(self._children.items()):
+            if not child.process.is_alive() and not (seat.tickets and child.pipe.poll()):
+                self._end(seat)
+
+    def release(self, crew: RemoteCrew) -> None:
+        def busy() -> list[Seat]:
+            return [seat for seat in self._children if any(t.crew is crew for t in seat.tickets)]
+
+        deadline = time.monotonic() + UNWINDING_S
+        while (seats := busy()) and time.monotonic() < deadline:
+            for seat in seats:
+                if self._children[seat].ready:
+                    os.kill(self._children[seat].process.pid, CANCEL_SIGNAL)
+            self.listen(WATCH_INTERVAL_S)
+        for seat in busy():
+            self._end(seat)
+        super().release(crew)
+        if shared := self._shared.pop(crew.terms.key, None):
+            shared[0].close()
+
+    def shut_down(self) -> None:
+        children, self._children = self._children, {}
+        for child in children.values():
+            child.pipe.close()
+        deadline = time.monotonic() + UNWINDING_S
+        for seat, child in children.items():
+            child.end(0.0 if seat.tickets else max(0.0, deadline - time.monotonic()))
+
+
+def _signal_name(number: int) -> str:
+    with suppress(ValueError):
+        return signal.Signals(number).name
+    return f"signal {number}"

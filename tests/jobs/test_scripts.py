@@ -1,0 +1,103 @@
+"""Whole programs: plain, under mpiexec, and under `farm python`."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from job_contract import wait_for
+
+import farm
+from farm.cluster.launcher import mpiexec_command
+
+PYTHON, FARM_PYTHON = [sys.executable], [sys.executable, "-m", "farm", "python"]
+
+SCRIPT = """
+import sys, farm, helper
+from dataclasses import dataclass
+
+@dataclass
+class Point:
+    x: int
+
+def set_up():
+    global scale
+    scale = helper.SCALE
+
+def task(number):
+    return Point(scale * number), "numba" in sys.modules
+
+sys.stdout.write("before\\n")
+try:
+    results = farm.map(task, range(3), initializer=set_up, resume="journal")
+    assert results == [(Point(10 * n), False) for n in range(3)] and "numba" not in sys.modules
+finally:
+    print("after", *sys.argv[1:], "mpi4py.MPI" in sys.modules)
+sys.exit(3)
+"""
+SLEEPER = """
+import os, pathlib, subprocess, farm
+
+def task(number):
+    if number < 2:
+        return number
+    child = subprocess.Popen(["sleep", "1000"])
+    pathlib.Path("part").write_text(f"{os.getppid()} {os.getpid()} {child.pid}")
+    os.rename("part", "pids")
+    try:
+        child.wait()
+    finally:
+        child.kill()
+
+pathlib.Path("master").write_text(str(os.getpid()))
+farm.map(task, range(3), workers=1, schedule="dynamic", resume="journal")
+"""
+
+
+@pytest.mark.parametrize(
+    ("ranks", "runner", "copies"), [(0, PYTHON, 1), (3, PYTHON, 3), (3, FARM_PYTHON, 1)]
+)
+def test_a_script_needs_no_guard_and_only_rank_0_goes_on(tmp_path, ranks, runner, copies):
+    (folder := tmp_path / "code").mkdir()
+    (folder / "job.py").write_text(SCRIPT)
+    (folder / "helper.py").write_text("SCALE = 10")
+    command = [*(mpiexec_command(ranks) if ranks else []), *runner, "code/job.py", "--help"]
+    for _ in range(1 if ranks else 2):  # The second run loads its own class from the journal.
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+        lines = sorted(done.stdout.splitlines())
+        assert lines == [f"after --help {bool(ranks)}", *["before"] * copies], done.stderr
+        assert done.returncode == 3
+
+
+def test_farm_python_shows_the_scripts_own_traceback(launch, tmp_path):
+    (tmp_path / "job.py").write_text("1 / 0")
+    done = launch("python", "job.py")
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[1] == '  File "job.py", line 1, in <module>'
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("ranks", "number"), [(0, signal.SIGINT), (0, signal.SIGTERM), (2, signal.SIGTERM)]
+)
+def test_a_signal_leaves_no_process_and_a_whole_journal(tmp_path, ranks, number):
+    (tmp_path / "job.py").write_text(SLEEPER)
+    command = [*mpiexec_command(ranks), *FARM_PYTHON] if ranks else PYTHON
+    with subprocess.Popen([*command, "job.py"], cwd=tmp_path, stderr=subprocess.DEVNULL) as job:
+        wait_for(tmp_path / "pids")
+        os.kill(int((tmp_path / "master").read_text()), number)
+        assert job.wait(60) == (128 + number if ranks else -number)
+    deadline = time.monotonic() + 30
+    while any(map(alive, (tmp_path / "pids").read_text().split())):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    assert farm.map(str, range(3), resume=tmp_path / "journal") == [0, 1, "2"]
