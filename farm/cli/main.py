@@ -38,8 +38,10 @@ class Interrupted(BaseException):
 
 def main() -> None:
     tolerate_failures()
-    if sys.argv[1:2] not in (["python"], ["each"]):  # Users' own jobs keep their own settings.
-        _tune_process()
+    if sys.argv[1:2] != ["python"]:  # Users' scripts and commands keep their own settings.
+        gc.set_threshold(400_000)  # Imports make many objects and no garbage.
+        if sys.argv[1:2] != ["each"]:
+            _tune_for_images()
     on_stop_signals(_interrupt)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, _interrupt)
@@ -119,12 +121,11 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _tune_process() -> None:
+def _tune_for_images() -> None:
     # The pools own the cores, so numerical libraries get one thread each.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     warnings.filterwarnings("ignore", module="PIL")  # about metadata that is dropped anyway
-    gc.set_threshold(400_000)  # Imports make many objects and no garbage.
     # glibc would hand each image's buffers back to the system, and fault them in for the next.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_MMAP_THRESHOLD, 16 << 20)

@@ -1,0 +1,221 @@
+"""`farm each`: a list of shell commands, or a template over a list, on threads or ranks."""
+
+import json as json_text
+import resource
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from farm.cli.common import Force, note
+from farm.cli.help import help_page
+from farm.cli.pool import job_pool
+from farm.cli.streams import output_error
+from farm.cluster.progress import note_progress
+from farm.errors import InputError
+from farm.files import Outputs
+from farm.jobs.commands import Command, read_commands
+from farm.jobs.each import Result, Settings, run_commands
+from farm.jobs.joblog import JobLog, open_log
+from farm.jobs.runner import TIMED_OUT, Finished
+from farm.jobs.spool import deliver
+from farm.model import units
+from farm.pools import LocalPool
+from farm.report.console import progress_bar
+
+_FILES_PER_WORKER = 7
+
+
+@help_page(
+    [
+        "farm each commands.txt",
+        "farm each --from files.txt -- convert {} {.}.png",
+        "mpiexec -n 64 farm each commands.txt --joblog log.tsv --resume",
+    ],
+    {
+        "Failures and restarts": "--retries --timeout --halt --joblog --resume",
+        "Rarely needed": "--force --json",
+    },
+)
+def command(
+    context: typer.Context,
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE | -- WORDS",
+            help="A file of shell commands, one per line, or - for standard input."
+            " With --from, the words of one command.",
+        ),
+    ],
+    items: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="LIST", help="Run WORDS for each line of LIST, with no shell."
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Commands to run at once.",
+            show_default="one per core, or one per worker rank",
+        ),
+    ] = None,
+    keep_order: Annotated[
+        bool, typer.Option("--keep-order", help="Print output in the order of the list.")
+    ] = False,
+    retries: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Try a failed command up to N more times.")
+    ] = 0,
+    timeout: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="End a command and its children after 30s, 5min..."),
+    ] = None,
+    halt: Annotated[
+        bool, typer.Option("--halt", help="Start no more commands once one has failed.")
+    ] = False,
+    joblog: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Log each command, in GNU parallel's format."),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Run only what the job log shows as failed or not run.")
+    ] = False,
+    force: Force = False,
+    json: Annotated[
+        bool,
+        typer.Option("--json", help="Print a row per command; their output goes to stderr."),
+    ] = False,
+) -> int:
+    """Run many commands in parallel, on this machine or on MPI ranks.
+
+    In WORDS, {} is the line, {.} the line without its extension, {/} its file name, and {#} its
+    number. Each command's output is printed whole when the command ends.
+    """
+    settings, source = check_flags(context.params), words[0] if items is None else items
+    commands = read_commands(source, () if items is None else words)
+    outputs = Outputs(["/dev/stdin" if source == "-" else source, *words], force=force)
+    if joblog and resume:
+        outputs.force = True  # The log is added to, not replaced.
+    log_file = outputs.add(joblog)
+    outputs.force = force
+    pool = job_pool(context, workers)
+    if isinstance(pool, LocalPool):
+        _check_open_files(min(pool.workers, len(commands)))
+    with ExitStack() as stack:
+        log = stack.enter_context(open_log(log_file, resume)) if log_file else None
+        left = log.unfinished(commands, force) if log else commands
+        printer = _Printer(log, json)
+        stack.callback(printer.close)
+        if not left:
+            note(f"nothing to run: {'all commands are done' if commands else 'the list is empty'}")
+            return 0
+        # On a terminal the commands' own output shows the progress, and a bar would break it up.
+        bar = progress_bar("Commands", len(left), False if sys.stdout.isatty() else None)
+        printer.advance = stack.enter_context(bar)
+        run_commands(left, settings, pool, printer.show)
+    return printer.name_failures(len(left))
+
+
+def check_flags(params: dict[str, Any]) -> Settings:
+    """Refuse wrong flags without touching a file. `farm submit` calls this before it queues."""
+    if params["items"] is None and len(params["words"]) > 1:
+        raise InputError("give one file of commands, or a template: --from LIST -- WORDS {}")
+    if params["resume"] and not params["joblog"]:
+        raise InputError("--resume needs --joblog FILE, which says what is done")
+    if str(params["joblog"]) == "-":
+        raise InputError("--joblog needs a file; --json prints the same facts")
+    try:
+        timeout = None if params["timeout"] is None else units.seconds(params["timeout"])
+    except ValueError as error:
+        raise InputError(f"--timeout: {error}") from error
+    if timeout == 0:
+        raise InputError("--timeout must be above zero")
+    flags = {name: params[name] for name in ("workers", "retries", "halt", "keep_order")}
+    return Settings(timeout=timeout, **flags)
+
+
+def _check_open_files(workers: int) -> None:
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if 0 < limit < (needed := _FILES_PER_WORKER * workers + 16):
+        raise InputError(
+            f"{workers} workers need {needed} open files; raise ulimit -n from {limit}"
+        )
+
+
+class _Printer:
+    """Prints each command's output, and only then logs it: a logged command has lost nothing."""
+
+    def __init__(self, log: JobLog | None, json: bool) -> None:
+        self._log, self._json = log, json
+        # Taken now, because a progress bar diverts them.
+        self._stdout, self._errors = sys.stdout, sys.stderr.buffer
+        self._output = self._errors if json else sys.stdout.buffer
+        self._under_bar = sys.stderr.isatty() and not sys.stdout.isatty()
+        self._failures: list[tuple[int, str]] = []
+        self._count = 0
+        self.advance: Callable[[int], None] = lambda steps: None
+        if json:
+            self._stdout.write("[")
+
+    def show(self, command: Command, result: Result) -> bool:
+        """Returns whether standard output still takes what it is given."""
+        self.advance(1)
+        if self._json:
+            self._stdout.write(", " * bool(self._count) + json_text.dumps(_row(command, result)))
+        self._count += 1
+        if failure := _failure(result):
+            self._failures.append((command.line, f"line {command.line} {failure}: {command}"))
+        if isinstance(result, BaseException):
+            return True
+        if self._under_bar and (result.errors or (self._json and result.output)):
+            self._errors.write(b"\r\x1b[2K")
+        for captured, stream in ((result.output, self._output), (result.errors, self._errors)):
+            if captured:
+                deliver(captured, stream)
+        if result.output and output_error():
+            return False
+        if self._log:
+            self._log.add(command, result)
+            if result.succeeded:
+                note_progress()
+        return True
+
+    def close(self) -> None:
+        if self._json:
+            self._stdout.write("]\n")
+
+    def name_failures(self, total: int) -> int:
+        """Returns the exit status."""
+        for _, message in sorted(self._failures):
+            note(message)
+        if self._failures:
+            unstarted = f", and {total - self._count:,} did not run" * (total > self._count)
+            note(f"{len(self._failures):,} of {total:,} commands failed{unstarted}")
+        return int(bool(self._failures) or (total > self._count and not output_error()))
+
+
+def _failure(result: Result) -> str | None:
+    if isinstance(result, BaseException):
+        return f"failed ({result})"
+    if result.succeeded:
+        return None
+    tries = f" on the last of {result.tries} tries" * (result.tries > 1)
+    if result.exit_status == TIMED_OUT:
+        return f"timed out{tries}"
+    if result.signal:
+        return f"was ended by signal {result.signal} ({signal.strsignal(result.signal)}){tries}"
+    return f"failed with status {result.exit_status}{tries}"
+
+
+def _row(command: Command, result: Result) -> dict[str, Any]:
+    row: dict[str, Any] = {"line": command.line, "command": str(command)}
+    if isinstance(result, Finished):
+        row |= {"exit_status": result.exit_status, "signal": result.signal, "tries": result.tries}
+        row |= {"host": result.host, "start": result.start, "wall_s": result.seconds}
+    return row | ({"error": failure} if (failure := _failure(result)) else {})

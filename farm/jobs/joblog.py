@@ -1,0 +1,110 @@
+"""A log of finished commands in GNU parallel's format, so that either tool resumes the other."""
+
+import fcntl
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from farm import files
+from farm.errors import InputError
+from farm.jobs.commands import Command
+from farm.jobs.runner import Finished
+
+HEADER = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n"
+_ROW = re.compile(r"(\d{1,18})\t(?:[^\t]*\t){5}(-?\d+)\t(\d+)\t(.*)")
+# The two tools quote differently, and parallel keeps a list's byte-order mark and CR.
+_SPELLING = re.compile("[\\s\0'\"\\\\\ufeff]")
+
+
+class JobLog:
+    """An open log. It holds a lock, so that two runs cannot both take up the same commands."""
+
+    def __init__(self, path: Path, handle: int, resume: bool) -> None:
+        self._path, self._handle = path, handle
+        self._host = os.uname().nodename
+        self._succeeded: dict[int, str] = {}
+        regular = path.is_file()
+        if resume and regular:
+            self._read()
+        elif regular:
+            os.ftruncate(handle, 0)
+        if not (regular and os.fstat(handle).st_size):
+            self._append(HEADER)
+
+    def unfinished(self, commands: Sequence[Command], force: bool) -> list[Command]:
+        """The commands that failed or never ran, and with `force` those that have changed."""
+        left = []
+        for command in commands:
+            logged = self._succeeded.get(command.line)
+            if logged is not None and _SPELLING.sub("", logged) == _SPELLING.sub("", str(command)):
+                continue
+            if logged and logged.strip("'\r ") and not force:
+                raise InputError(
+                    f"{self._path} is the log of other commands: line {command.line} was"
+                    f" {logged[:200]!r} and is now {str(command)[:200]!r}; name a new log, or add"
+                    " --force to run the lines that differ"
+                )
+            left.append(command)
+        return left
+
+    def add(self, command: Command, finished: Finished) -> None:
+        host = ":" if finished.host == self._host else finished.host
+        times = f"{finished.start:.3f}\t{finished.seconds:10.3f}"
+        ending = f"{finished.exit_status}\t{finished.signal}"
+        text = str(command).replace("\n", "\0")
+        self._append(
+            f"{command.line}\t{host}\t{times}\t0\t{finished.output_size}\t{ending}\t{text}\n"
+        )
+
+    def _append(self, text: str) -> None:
+        content = os.fsencode(text)
+        with files.write_errors(self._path):
+            while content:
+                content = content[os.write(self._handle, content) :]
+
+    def _read(self) -> None:
+        content = self._path.read_bytes()
+        *lines, last = os.fsdecode(content).removeprefix("\ufeff").split("\n")
+        if not (lines[0].split() == HEADER.split() if lines else HEADER.startswith(last.strip())):
+            raise InputError(f"{self._path} is not a job log: it does not start with Seq, Host...")
+        for number, line in enumerate(lines, 1):
+            if row := _ROW.fullmatch(line):
+                self._succeeded.pop(int(row[1]), None)
+                if row[2] == row[3] == "0":
+                    self._succeeded[int(row[1])] = row[4]
+            elif line.split() not in ([], HEADER.split()):
+                raise InputError(
+                    f"{self._path}, line {number}: expected 9 columns with tabs between"
+                )
+        # A kill or a full disk cut the last line short, so its command counts as not run.
+        os.ftruncate(self._handle, content.rfind(b"\n") + 1)
+
+
+@contextmanager
+def open_log(output: files.Output, resume: bool) -> Iterator[JobLog]:
+    """Open a log to go on with it, or else to start it again."""
+    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+    if not (resume or output.force or (output.path.exists() and not output.path.is_file())):
+        flags |= os.O_EXCL
+    with files.write_errors(output):
+        try:
+            handle = os.open(output, flags, 0o666 & output.access.mode)
+        except FileExistsError:
+            raise files.appeared(output) from None
+    try:
+        if output.path.is_file():
+            _lock(handle, output.path)
+            output.access.apply(handle, os.fstat(handle).st_mode & 0o7777)
+        yield JobLog(output.path, handle, resume)
+    finally:
+        os.close(handle)
+
+
+def _lock(handle: int, path: Path) -> None:
+    with suppress(OSError):  # Some cluster file systems have no locks.
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{path} is the log of a job that is still running") from None
