@@ -10,7 +10,7 @@ from farm.cluster.launcher import hide_colons, mpiexec_command
 from farm.cluster.request import Request
 from farm.errors import InputError
 
-_DIRECTIVE = re.compile(r"^[ \t]*(#SBATCH|#PBS)\b(.*)\n?", re.MULTILINE)
+_DIRECTIVE = re.compile(r"\s*(#SBATCH|#PBS)\b(.*)")
 
 Option = tuple[str, ...]  # the words of one option of sbatch or qsub
 
@@ -23,7 +23,7 @@ def job_script(
         f"{_shell_word(request.python)} -P"  # -P: the job's folder is not searched for modules.
     )
     header = [" ".join([prefix, *map(_directive_word, option)]) for option in options]
-    setup = filter(None, (_DIRECTIVE.sub("", text.replace("\r\n", "\n")) for text in request.setup))
+    setup = [line for line in _setup_lines(request) if not _DIRECTIVE.match(line)]
     lines = ["#!/bin/bash", *header, "", "set -e", *preamble, *setup]
     if request.launcher:
         launcher = _shell_words(request.launcher)
@@ -46,7 +46,7 @@ def job_script(
 
 def users_options(request: Request, prefix: str) -> list[Option]:
     """The options in --directive, and in --setup, where the scheduler would not look for them."""
-    in_setup = [found[0] for text in request.setup for found in _DIRECTIVE.finditer(text)]
+    in_setup = filter(_DIRECTIVE.match, _setup_lines(request))
     options: list[Option] = []
     for line in map(str.strip, (*request.directives, *in_setup)):
         marked = _DIRECTIVE.fullmatch(line)
@@ -58,6 +58,11 @@ def users_options(request: Request, prefix: str) -> list[Option]:
 
 def clock(seconds: int) -> str:
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+def _setup_lines(request: Request) -> list[str]:
+    """One --setup may hold the text of a whole file, as any editor saved it."""
+    return [line for text in request.setup for line in re.split(r"\r\n?|\n", text.lstrip("\ufeff"))]
 
 
 def _parse_directive(line: str) -> list[Option]:

@@ -203,6 +203,7 @@ def test_the_log_is_named_and_replaces_a_file_only_when_forced(cli, sbatch):
         ("--mem 0", "--ntasks=17|--mem=0"),
         ("--directive='--exclusive -C a|b'", "--ntasks=17|--exclusive|-C 'a|b'"),
         ("--setup 'true\r\n #SBATCH --qos=x\r\ntrue'", "--ntasks=17|--qos=x"),
+        ("--setup '\ufeff#SBATCH --qos=x\r'", "--ntasks=17|--qos=x"),
         (
             "--requeue --time 2h",
             "--ntasks=17|--time=02:00:00|--signal=B:USR1@60|--open-mode=append|--requeue",
