@@ -21,6 +21,7 @@ from farm.files import Outputs
 from farm.jobs.commands import Command, read_commands
 from farm.jobs.each import Result, Settings, run_commands
 from farm.jobs.joblog import JobLog, open_log
+from farm.jobs.record import recorded
 from farm.jobs.runner import TIMED_OUT, Finished
 from farm.jobs.spool import deliver
 from farm.model import units
@@ -38,7 +39,7 @@ _FILES_PER_WORKER = 7
     ],
     {
         "Failures and restarts": "--retries --timeout --halt --joblog --resume",
-        "Rarely needed": "--force --json",
+        "Rarely needed": "--save-workload --report --force --json",
     },
 )
 def command(
@@ -86,6 +87,13 @@ def command(
     resume: Annotated[
         bool, typer.Option("--resume", help="Run only what the job log shows as failed or not run.")
     ] = False,
+    save_workload: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record the job for farm simulate.")
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a page with the timeline and predicted scaling."),
+    ] = None,
     force: Force = False,
     json: Annotated[
         bool,
@@ -104,6 +112,7 @@ def command(
         outputs.force = True  # The log is added to, not replaced.
     log_file = outputs.add(joblog)
     outputs.force = force
+    workload, page = outputs.add(save_workload), outputs.add(report)
     pool = job_pool(context, workers)
     if isinstance(pool, LocalPool):
         _check_open_files(min(pool.workers, len(commands)))
@@ -115,6 +124,9 @@ def command(
         if not left:
             note(f"nothing to run: {'all commands are done' if commands else 'the list is empty'}")
             return 0
+        stack.enter_context(
+            recorded(pool, f"each {Path(source).name}", workload=workload, report=page)
+        )
         # On a terminal the commands' own output shows the progress, and a bar would break it up.
         bar = progress_bar("Commands", len(left), False if sys.stdout.isatty() else None)
         printer.advance = stack.enter_context(bar)

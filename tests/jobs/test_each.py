@@ -134,6 +134,7 @@ def test_a_name_that_is_not_utf8_arrives_unchanged(cli):
         ("list --joblog list --force", "is an input"),
         ("list --joblog notes", "exists"),
         ("list --joblog notes --resume --force", "not a job log"),
+        ("list --joblog x --report x", "two outputs"),
         ("--from zeros -- touch", "NUL"),
     ],
 )
@@ -242,10 +243,12 @@ def test_on_ranks_commands_are_no_part_of_the_mpi_job(launch, tmp_path):
     inner = f"{' '.join(mpiexec_command(2))} echo inner"
     lines = ["env | grep -cE '^(PMI_|OMPI_COMM|PMIX_)'; true", inner, "seq 100000", "exit 2"]
     (tmp_path / "list").write_text("\n".join(lines))
-    flags = "--keep-order", "--joblog", "log"
+    flags = "--keep-order", "--joblog", "log", "--save-workload", "w.json"
     done = launch("each", "list", *flags, ranks=3)
     assert done.stdout.split() == ["0", "inner", "inner", *map(str, range(1, 100001))]
     assert (done.returncode, len(log_rows(tmp_path / "log"))) == (1, 4)
+    simulated = launch("simulate", "--workload", "w.json", "--workers", 2, "--json")
+    assert json.loads(simulated.stdout)[0]["farm_s"] > 0
 
 
 @pytest.mark.parametrize(
