@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MASTER = 0
 
@@ -65,6 +65,19 @@ class Packet:
     @property
     def record_size(self) -> float:
         return (self.order.replies if self.is_result else self.order.sends).size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Named tuples pickle so slowly that they would double the cost of a hop.
+        order = (*self.order[:4], *self.order.sends, *self.order.replies, *self.order[6:])
+        runs = [*map(tuple, self.runs)]
+        return _unpickle, (order, self.is_result, self.part, self.parts, self.data, runs, self.starts)
+
+
+def _unpickle(order: Any, *fields: Any) -> Packet:
+    whole = Order._make((*order[:4], Records._make(order[4:6]), Records._make(order[6:8]), *order[8:]))
+    packet = Packet(whole, *fields)
+    packet.runs = [*map(Run._make, packet.runs)]
+    return packet
 
 
 class News(Enum):
