@@ -177,10 +177,10 @@ send = Channel.send
 
 def spy(channel, rank, tag, content=b"", *more):
     if isinstance(tag, ranks.Tag):
-        body = pickle.loads(content)[1]
+        body = content[1]
         kinds = {type(each).__name__ for each in (body if type(body) is list else [body])}
         with open(f"sent{channel.comm.rank}", "ab") as file:
-            pickle.dump((channel.comm.rank, rank, kinds, bytes(content)), file)
+            pickle.dump((channel.comm.rank, rank, kinds, pickle.dumps(content)), file)
     return send(channel, rank, tag, content, *more)
 
 Channel.send = spy
@@ -221,7 +221,7 @@ def test_real_pixels_go_only_between_neighbours_and_give_the_same_image(spied, c
     assert hops == neighbours | {(b, a) for a, b in neighbours}
     assert {(a, b) for a, b, _, content in messages if row in content} == {(0, 1), (1, 2)}
     direct = set().union(*(kinds for a, b, kinds, _ in messages if (a, b) not in hops))
-    assert direct == {"NoneType", "Signal", "State", "Log"}
+    assert direct == {"NoneType", "Signal", "Doorbell", "State", "Log"}
 
     # The ranks may be late, but they can never be early.
     phases = answer["emulated"]["phases"]
@@ -232,3 +232,42 @@ def test_real_pixels_go_only_between_neighbours_and_give_the_same_image(spied, c
     rows = [event["pid"] for event in events if event["name"] == "mapping" and "args" in event]
     assert sorted(rows) == [1] * 256 + [2] * 256
     assert "Emulated timeline" in (tmp_path / "page.html").read_text()
+
+
+def test_any_workload_sends_real_bytes_through_a_switch(spied):
+    farm = "--tasks", 9, "--task-time", "1s", "--send", "300kB", "--receive", 77, "--workers", 3
+    done, messages = spied(
+        5, "simulate", "--topology", "gigabit-ethernet", *farm, "--emulate", 0.01, "--json"
+    )
+    (row,) = json.loads(done.stdout)
+    assert all(4 in (a, b) for a, b, kinds, _ in messages if "Packet" in kinds)
+    *workers, trunk = row["emulated"]["links"]
+    assert trunk["real_bytes"] == sum(link["real_bytes"] for link in workers) == 9 * 300_077
+    assert sum(len(content) for a, _, _, content in messages if a == 0) > 9 * 300_000
+    assert trunk["bytes_down"] == trunk["modelled_bytes_down"] >= 9 * 300_000
+
+
+def test_a_scale_that_no_host_can_follow_is_refused_with_a_better_one(launch, tmp_path):
+    farm = "--tasks", 20, "--task-time", "1s", "--workers", 1, "--trace", "trace.json"
+    done = launch("simulate", *farm, "--emulate", 1e-9)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert re.search(
+        r"could not keep up with --emulate 1e-09.*--emulate [\d.]+ should", done.stderr
+    )
+    assert not (tmp_path / "trace.json").exists()
+
+
+def test_a_task_that_fails_ends_the_job_with_its_error(tmp_path):
+    script = SPY.replace("main()", "ranks._run_tasks = lambda *_: 1 / 0; main()")
+    command = [
+        *mpiexec_command(2),
+        sys.executable,
+        "-c",
+        script,
+        "run",
+        "--workers=1",
+        "--emulate=1",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "rank 1 failed during the emulation: ZeroDivisionError" in done.stderr

@@ -3,12 +3,14 @@
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
 from farm.errors import FarmError
 from farm.studies.emulation.dispatch import Stage
+from farm.studies.emulation.doorbell import new_doorbell
 from farm.studies.emulation.master import Master
 from farm.studies.emulation.messages import MASTER, Order
 from farm.studies.emulation.processor import Log, State
@@ -50,18 +52,20 @@ class Leader:
         return partial, (follow, self.setup)
 
     def __call__(self, comm: Any) -> Record:
-        machine, scale = self.setup.machine, self.setup.scale
-        self._endpoint = Endpoint(comm, scale)
+        machine = self.setup.machine
+        self._endpoint = Endpoint(comm, self.setup.scale)
         self._master = Master(machine, True)
         self._left = deque(self.stages)
         self._ends: list[float] = []
         self._wall_ends: list[float] = []
         self._states = [State("idle", 0, 0)] * len(machine.parents)
         self._show_at = 0.0
-        try:
-            self._gather(Tag.READY)
+        with ExitStack() as ending:
+            ending.callback(self._tell_all, Tag.STOP)
+            bells = [ending.enter_context(new_doorbell()), *self._gather(Tag.READY)]
+            self._endpoint.connect(bells)
             self._endpoint.start_clock()
-            self._tell_all(Tag.START)
+            self._tell_all(Tag.START, bells)
             result = self.job(self) if self.job else None
             while self._left:
                 if self.job and self._left[0].kind == "farm":
@@ -69,8 +73,6 @@ class Leader:
                 self._run_stage(None)
             self._tell_all(Tag.LOG)
             logs = [self._master.log, *self._gather(Tag.LOG)]
-        finally:
-            self._tell_all(Tag.STOP)
         return Record(result, self._ends, self._wall_ends, logs)
 
     def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
@@ -95,8 +97,6 @@ class Leader:
         master.begin(stage, data)
         while True:
             for source, tag, body in endpoint.step(master):
-                if tag == Tag.FAILED:
-                    raise FarmError(f"rank {source} failed during the emulation: {body}")
                 if tag == Tag.STATE:
                     self._states[source] = body
             if master.finished(now := endpoint.now()):
@@ -109,9 +109,9 @@ class Leader:
         self._ends.append(master.clock)
         self._wall_ends.append(endpoint.wall())
 
-    def _tell_all(self, tag: Tag) -> None:
+    def _tell_all(self, tag: Tag, body: Any = None) -> None:
         for rank in range(1, len(self._states)):
-            self._endpoint.send(rank, tag)
+            self._endpoint.send(rank, tag, body)
 
     def _gather(self, wanted: Tag) -> list[Any]:
         bodies: dict[int, Any] = {}

@@ -70,11 +70,21 @@ class Packet:
         # Named tuples pickle so slowly that they would double the cost of a hop.
         order = (*self.order[:4], *self.order.sends, *self.order.replies, *self.order[6:])
         runs = [*map(tuple, self.runs)]
-        return _unpickle, (order, self.is_result, self.part, self.parts, self.data, runs, self.starts)
+        return _unpickle, (
+            order,
+            self.is_result,
+            self.part,
+            self.parts,
+            self.data,
+            runs,
+            self.starts,
+        )
 
 
 def _unpickle(order: Any, *fields: Any) -> Packet:
-    whole = Order._make((*order[:4], Records._make(order[4:6]), Records._make(order[6:8]), *order[8:]))
+    whole = Order._make(
+        (*order[:4], Records._make(order[4:6]), Records._make(order[6:8]), *order[8:])
+    )
     packet = Packet(whole, *fields)
     packet.runs = [*map(Run._make, packet.runs)]
     return packet

@@ -3,22 +3,27 @@
 import math
 import pickle
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from farm.errors import FarmError
-from farm.studies.emulation.messages import MASTER
+from farm.pools.messages import INLINE_BYTES
+from farm.studies.emulation.doorbell import Doorbell, new_doorbell
+from farm.studies.emulation.messages import MASTER, Packet, Signal
 from farm.studies.emulation.processor import Machine, Processor
 from farm.studies.emulation.worker import Worker
 
-# A rank polls, because MPI's own waits spin a core. It sleeps for longer while nothing happens.
-SHORTEST_NAP_S, LONGEST_NAP_S, NAP_SHARE = 3e-4, 2e-3, 1 / 50
+# How long a rank sleeps at most: if all its senders can wake it, and if it has to poll.
+LONG_NAP_S, SHORT_NAP_S = 4e-3, 5e-4
 STATE_INTERVAL_S = 0.1
+STAMP_BYTES = 200  # about what a packet takes besides its data
 
 
 class Tag(IntEnum):
@@ -51,7 +56,14 @@ class Endpoint:
 
         self._channel, self._scale = Channel(comm), scale
         self._origin = math.inf
-        self._active_at = time.monotonic()
+        self._bells: list[Doorbell] = []
+        self._nap = SHORT_NAP_S
+
+    def connect(self, bells: list[Doorbell]) -> None:
+        """From now on, wake each rank that is sent a message."""
+        self._bells = bells
+        if len({bell.host for bell in bells}) == 1:
+            self._nap = LONG_NAP_S
 
     def start_clock(self) -> None:
         self._origin = time.monotonic()
@@ -63,14 +75,17 @@ class Endpoint:
         return self.wall() / self._scale
 
     def send(self, rank: int, tag: Tag, body: Any = None) -> None:
-        self._channel.send(rank, tag, pickle.dumps((self.wall(), body), protocol=5))
+        self._channel.send(rank, tag, (self.wall(), body))
+        if self._bells:
+            self._bells[rank].ring()
 
     def messages(self) -> Iterator[tuple[int, int, Any]]:
         """The sender, tag and body of each message that has come."""
         while message := self._channel.receive(0):
-            self._active_at = time.monotonic()
-            wall, body = pickle.loads(message.content)
-            self._origin = min(self._origin, self._active_at - wall)
+            wall, body = message.content
+            self._origin = min(self._origin, time.monotonic() - wall)
+            if message.tag == Tag.FAILED:
+                raise FarmError(f"rank {message.source} failed during the emulation: {body}")
             yield message.source, message.tag, body
         if self._channel.failed:
             raise FarmError(f"rank {min(self._channel.failed)} was lost during the emulation")
@@ -85,13 +100,30 @@ class Endpoint:
                 processor.receive(source, message)
         processor.advance(self.now())
         for rank, entries in groupby(processor.outbox, itemgetter(0)):
-            self.send(rank, Tag.MODELLED, [message for _, message in entries])
+            for batch in _batches(message for _, message in entries):
+                self.send(rank, Tag.MODELLED, batch)
         processor.outbox.clear()
 
     def nap(self, due: float = math.inf) -> None:
-        quiet = time.monotonic() - self._active_at
-        nap = min(max(quiet * NAP_SHARE, SHORTEST_NAP_S), LONGEST_NAP_S)
-        time.sleep(max(min(nap, due * self._scale - self.wall()), SHORTEST_NAP_S / 4))
+        """Sleep until a message comes, or until the modelled time `due`."""
+        # A long message moves only while both of its ends poll.
+        nap = SHORT_NAP_S if self._channel._sending or self._channel._arriving else self._nap
+        wait = self._bells[self._channel.comm.rank].wait if self._bells else time.sleep
+        wait(max(min(nap, due * self._scale - self.wall()), 0.0))
+
+
+def _batches(messages: Iterable[Packet | Signal]) -> Iterator[list[Packet | Signal]]:
+    """Short batches, since MPI moves a long message only after a handshake, which takes naps."""
+    batch: list[Packet | Signal] = []
+    room = INLINE_BYTES
+    for message in messages:
+        size = STAMP_BYTES + (len(message.data) if isinstance(message, Packet) else 0)
+        if batch and size > room:
+            yield batch
+            batch, room = [], INLINE_BYTES
+        batch.append(message)
+        room -= size
+    yield batch
 
 
 def follow(setup: Setup, comm: Any) -> None:
@@ -99,27 +131,28 @@ def follow(setup: Setup, comm: Any) -> None:
     if comm.rank >= len(setup.machine.parents):
         return
     endpoint = Endpoint(comm, setup.scale)
-    # Tasks run on a thread of their own, so that the links go on working beside them.
-    with ThreadPoolExecutor(1) as thread:
-
-        def start(data: bytes, broadcast: bytes) -> Future[bytes]:
-            return thread.submit(_run_task, data, broadcast)
-
-        worker = Worker(setup.machine, comm.rank, True, start if setup.real_tasks else None)
-        endpoint.send(MASTER, Tag.READY)
+    with ExitStack() as resources:
         try:
+            bell = resources.enter_context(new_doorbell())
+            # Tasks run on a thread of their own, so that the links go on working beside them.
+            thread = ThreadPoolExecutor(1)
+            resources.callback(thread.shutdown, cancel_futures=True)
+            start = partial(_start_tasks, thread, bell) if setup.real_tasks else None
+            worker = Worker(setup.machine, comm.rank, True, start)
+            endpoint.send(MASTER, Tag.READY, bell)
             _serve(worker, endpoint, setup.watched)
         except Exception as error:
             endpoint.send(MASTER, Tag.FAILED, f"{type(error).__name__}: {error}")
             while all(tag != Tag.STOP for _, tag, _ in endpoint.messages()):
                 endpoint.nap()
-        thread.shutdown(cancel_futures=True)
 
 
 def _serve(worker: Worker, endpoint: Endpoint, watched: bool) -> None:
     shown, show_at = None, 0.0
-    while Tag.STOP not in (tags := [tag for _, tag, _ in endpoint.step(worker)]):
-        if Tag.LOG in tags:
+    while Tag.STOP not in (news := {tag: body for _, tag, body in endpoint.step(worker)}):
+        if Tag.START in news:
+            endpoint.connect(news[Tag.START])
+        if Tag.LOG in news:
             endpoint.send(MASTER, Tag.LOG, worker.log)
         if watched and endpoint.wall() >= show_at:
             show_at = endpoint.wall() + STATE_INTERVAL_S
@@ -128,7 +161,15 @@ def _serve(worker: Worker, endpoint: Endpoint, watched: bool) -> None:
         endpoint.nap(worker.due())
 
 
-def _run_task(data: bytes, broadcast: bytes) -> bytes:
+def _start_tasks(
+    thread: ThreadPoolExecutor, bell: Doorbell, data: bytes, broadcast: bytes
+) -> Future[bytes]:
+    future = thread.submit(_run_tasks, data, broadcast)
+    future.add_done_callback(lambda _: bell.ring())
+    return future
+
+
+def _run_tasks(data: bytes, broadcast: bytes) -> bytes:
     """The function comes with the items, unless it came with the broadcast before them."""
     packed_function, items = pickle.loads(data)
     function = pickle.loads(packed_function or broadcast)

@@ -17,7 +17,7 @@ from farm.studies.emulation.ranks import Setup
 from farm.studies.emulation.rehearsal import rehearse
 
 TOLERANCE = 0.015  # The most that the host's own delays may change the time.
-SHORTEST_WALL_S = 2.0  # A shorter run may end late by more than that from the ranks' naps alone.
+SHORTEST_WALL_S = 2.0  # In a shorter run, an ordinary hiccup of the host would be too much.
 _NO_WAITING = 1e-12
 
 

@@ -27,7 +27,14 @@ class Worker(Processor):
         self._free = 0.0
 
     def _own_due(self) -> float:
-        return min(queue[0][0] if queue else math.inf for queue in (self._arrivals, self._orders))
+        due = self._arrivals[0][0] if self._arrivals else math.inf
+        if self._orders and not self._is_running(self._orders[0][2]):
+            return min(due, self._orders[0][0])
+        return due
+
+    @staticmethod
+    def _is_running(real: Future[bytes] | None) -> bool:
+        return real is not None and not real.done()
 
     def _do_own(self, now: float) -> None:
         while self._arrivals and self._arrivals[0][0] <= now:
@@ -41,7 +48,7 @@ class Worker(Processor):
                 self._relay_next(arrival)
         while self._orders and self._orders[0][0] <= now:
             end, order, real = self._orders[0]
-            if real and not real.done():
+            if self._is_running(real):
                 return
             self._orders.popleft()
             self.tasks_done += order.tasks
