@@ -80,6 +80,8 @@ def dear_tasks_after_cheap_ones_are_shared_out(folder):
         return os.getpid()
 
     assert len(set(farm.map(task, [0] * 5000 + [0.05] * 6, workers=2)[-6:])) == 2
+    farm.map(task, [0] * 12, workers=2)  # so that the next call begins with two equal chunks
+    assert len(set(farm.map(task, [0] * 6 + [0.05] * 6, workers=2)[-6:])) == 2
 
 
 def endless_items_and_unordered_results(folder):

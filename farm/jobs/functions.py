@@ -3,6 +3,8 @@
 import heapq
 from collections.abc import Callable, Generator, Iterable, Sized
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from numbers import Real
 from operator import attrgetter
@@ -17,11 +19,16 @@ from farm.pools import Dispatcher, LocalPool, Rules
 from farm.pools.base import Answer, Item, Result
 from farm.pools.job import script_pool
 from farm.pools.processes import MAX_PROCESSES, process_pool
-from farm.pools.schedule import NAMES
+from farm.pools.schedule import NAMES, SLICE_S
 from farm.pools.worker import in_worker
 from farm.report.console import progress_bar
 
 MAX_COUNT = 1_000_000_000
+REMEMBERED_CALLS = 100
+
+# An optimiser makes the same short call thousands of times, and measuring its tasks afresh would
+# take longer than they do. If such a call turns out slow, the workers hand back their shares.
+_quick_calls: dict[tuple[object, int], bool] = {}
 
 
 def map(
@@ -58,11 +65,19 @@ def map(
     rules = _rules(pool, function, False, workers, schedule, chunk, retries, timeout, initializer)
     items = items if isinstance(items, list | tuple | range) else list(items)
     results: list[Any] = [None] * len(items)
+    call, seconds = (_code_of(function), len(items)), 0.0
+    if rules.schedule == "auto" and _quick_calls.pop(call, False):
+        rules = replace(rules, expect_quick=True)
     with closing(_answers(pool, function, items, rules, resume, save_workload, progress)) as run:
         for answer in run:
             if answer.errors:
                 raise _first_error(answer, run if resume else ())
             results[answer.first : answer.first + len(answer.results)] = answer.results
+            seconds += answer.seconds
+    if not resume and seconds < SLICE_S * (rules.workers or pool.workers):
+        if len(_quick_calls) > REMEMBERED_CALLS:
+            _quick_calls.clear()
+        _quick_calls[call] = True
     return results
 
 
@@ -99,6 +114,12 @@ def imap(
                 yield from answer.results
 
     return results()
+
+
+def _code_of(function: object) -> object:
+    """What stays the same between calls, though closures and partials are made anew."""
+    inner = function.func if isinstance(function, partial) else function
+    return getattr(inner, "__code__", None) or (type(inner), getattr(inner, "__name__", ""))
 
 
 def _pool() -> Dispatcher:

@@ -39,6 +39,7 @@ class Rules:
     ordered: bool = False
     keep_going: bool = True  # after a task has failed
     ahead: int | None = None  # the most items that may have been read and not yet yielded
+    expect_quick: bool = False  # `auto` then begins with one equal chunk for each worker.
     timed: bool = True  # whether each task's time comes back
 
 

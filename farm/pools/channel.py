@@ -13,6 +13,7 @@ from farm.pools.messages import Message, Part, expect_parts, join_message, size_
 PIECE_BYTES = 1 << 30  # MPI counts are 32-bit, so a longer part travels in pieces.
 EAGER_S = 200e-6  # A reply this quick is worth polling for without a sleep.
 NAP_SHARE = 1 / 32  # of the time waited so far, which bounds what sleeping adds to any wait
+CROWDED_SHARE = 1 / 4
 SHORT_NAP_S = 1e-3  # the longest during the first second of a wait
 LONGEST_NAP_S = 4e-3
 COPY_BYTES_PER_S = 500e6  # A long message moves only while both ends poll.
@@ -33,11 +34,17 @@ class Channel:
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.comm = comm
         self.failed: set[int] = set()
+        self.crowded = False  # With more ranks than cores, each poll takes time from a task.
         self._status = MPI.Status()
         self._sending: list[MPI.Request] = []
         self._arriving: list[_Arrival] = []
         self._copying_until = 0.0
         self._silent_since: float | None = None
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether a long message is under way, which needs both ends to poll."""
+        return bool(self._sending or self._arriving)
 
     def send(self, rank: int, tag: int, content: Any = b"", parts: Sequence[Part] = ()) -> None:
         """Start sending. The message makes progress while this rank receives or flushes."""
@@ -77,12 +84,12 @@ class Channel:
         while (now := time.monotonic()) - start < timeout:
             self._silent_since = self._silent_since or now
             waited = now - self._silent_since
-            moving = self._sending or self._arriving
-            if waited < EAGER_S or (moving and now < self._copying_until):
+            moving = self.is_moving
+            if (waited < EAGER_S and not self.crowded) or (moving and now < self._copying_until):
                 os.sched_yield()
             else:
                 longest = SHORT_NAP_S if moving or waited < 1 else LONGEST_NAP_S
-                time.sleep(min(waited * NAP_SHARE, longest))
+                time.sleep(min(waited * (CROWDED_SHARE if self.crowded else NAP_SHARE), longest))
             yield
 
     def may_fetch(self, source: int, size: int) -> bool:

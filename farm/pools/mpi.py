@@ -11,6 +11,7 @@ from typing import Any
 
 from mpi4py import MPI
 
+from farm.cluster.rank import allowed_cores
 from farm.errors import FarmError
 from farm.pools.base import Chunk, Item, Result, Rules
 from farm.pools.channel import duplicate
@@ -54,12 +55,14 @@ class MpiPool(RemotePool):
         for rank, cores in sorted(self.cores.items()):
             hosts[min(cores)[0]].append(rank)
         nodes = list(hosts.values())
+        own_cores = {(os.uname().nodename, core) for core in allowed_cores()}
         for node in nodes:
             workers = [rank for rank in node if rank]
             cores = set().union(*(self.cores[rank] for rank in workers))
+            self.channel.crowded = len(nodes) == 1 and len(node) > len(cores | own_cores)
             for rank in workers:
                 threads = max(1, min(len(self.cores[rank]), len(cores) // len(workers)))
-                self.channel.send(rank, Tag.WELCOME, threads)
+                self.channel.send(rank, Tag.WELCOME, (threads, self.channel.crowded))
         self._await(set(self.cores), patience(0))
         if distant := {rank for node in nodes[1:] for rank in node}:
             self.round_trip = self._ping(max(distant), threads)
@@ -71,7 +74,7 @@ class MpiPool(RemotePool):
         times: list[float] = []
         while len(times) < PINGS and (not times or sum(times) < 0.05):
             start = time.perf_counter()
-            self.channel.send(rank, Tag.WELCOME, threads)
+            self.channel.send(rank, Tag.WELCOME, (threads, self.channel.crowded))
             self._await({rank}, patience(0))
             times.append(time.perf_counter() - start)
         return min(times)

@@ -78,7 +78,7 @@ class RankWorker:
         elif message.tag == Tag.FORGET:
             self._worker.forget(message.content)
         elif message.tag == Tag.WELCOME:
-            self._threads = message.content
+            self._threads, self._channel.crowded = message.content
             self._channel.send(MASTER, Tag.HELLO)
         elif message.tag == Tag.TOGETHER:
             unpack(message.parts)(duplicate(self._channel.comm))

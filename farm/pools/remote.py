@@ -100,6 +100,11 @@ class RemotePool(Dispatcher):
         self._idle[seat] = None
         return seat
 
+    def start_from_first_seat(self) -> None:
+        """A run with few tasks then uses the workers that its shared data is sent to."""
+        with self.lock:
+            self._idle = {seat: None for seat in self.seats if not (seat.tickets or seat.gone)}
+
     def free_seat(self, crew: "RemoteCrew", depth: int) -> Seat | None:
         for seat in self._idle:
             if seat.number < crew.workers and self.may_send(seat, crew):
@@ -196,6 +201,7 @@ class RemoteCrew:
         except Exception as error:
             raise InputError(f"the function cannot be pickled: {error}") from error
         self.pool, self.task = pool, task
+        pool.start_from_first_seat()
         self.workers = min(pool.workers, rules.workers or pool.workers)
         self.round_trip, self.shared_bytes = pool.round_trip, size_of(self.function)
         place = (None, []) if rules.pure else (os.getcwd(), sys.path[:])  # noqa: PTH109

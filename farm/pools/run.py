@@ -106,7 +106,8 @@ class Run:
             return
         self._crew = crew = pool.crew(task, self._rules, self._items.remaining)
         if (log := pool.log) is not None:
-            self._log = RunLog(self._rules.schedule, self._rules.chunk, crew.workers, time.time())
+            name = "static" if self._rules.expect_quick else self._rules.schedule
+            self._log = RunLog(name, self._rules.chunk, crew.workers, time.time())
         try:
             while self._out or self._waiting or self._items.remaining:
                 self._advance(crew)
@@ -169,6 +170,8 @@ class Run:
                 wanted = max(1, min(wanted, self._rules.ahead // (2 * crew.workers)))
             progress = items.total or 0, items.remaining, crew.workers, self._handed_out
             count = schedule.chunk_size(self._schedule, wanted, *progress)
+            if auto and self._rules.expect_quick and self._handed_out < crew.workers:
+                count = schedule.chunk_size(schedule.STATIC, 1, *progress)
             missing = min(count - items.at_hand, self._may_read(crew))
             # The source may itself be a run on this pool, which then takes the free worker.
             did_read = items.read_more(missing, schedule.SLICE_S if auto else float("inf"))

@@ -26,14 +26,15 @@ def run_chunk(task: Callable[[Any], Any], items: list[Any], seconds: float, time
     try:
         for item in items:
             results.append(task(item))
-            marks.append(now := clock())
-            if now > deadline:
+            if timed:
+                marks.append(clock())
+            if clock() > deadline:
                 break
     except BaseException as error:
-        failed = len(marks) - 1
-        answer.errors[failed], results[failed:] = error, [None]
-        marks.append(clock())
-    answer.seconds = marks[-1] - marks[0]
+        answer.errors[len(results)] = error
+        results.append(None)
+        marks += [clock()] * (len(results) + 1 - len(marks) if timed else 0)
+    answer.seconds = clock() - marks[0]
     if timed:
         answer.times = array("d", map(sub, marks[1:], marks))
     return answer

@@ -1,6 +1,5 @@
 """What a worker does, as a local process or as a rank: keep functions, and run chunks with them."""
 
-import importlib
 import os
 import signal
 import sys
@@ -130,8 +129,7 @@ class Worker:
         if terms.folder:
             with suppress(OSError):  # Another node may lack it.
                 os.chdir(terms.folder)
-            sys.path[:] = [*terms.path, *(entry for entry in sys.path if entry not in terms.path)]
-            importlib.invalidate_caches()
+            sys.path[:] = dict.fromkeys([*terms.path, *sys.path])
         task, initializer = unpack(parts)
         if initializer:
             initializer()

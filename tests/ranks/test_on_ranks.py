@@ -45,6 +45,14 @@ def test_every_worker_takes_tasks_and_the_master_none(on_master):
     on_master(check)
 
 
+def test_a_short_run_uses_the_workers_that_got_its_shared_data(on_master):
+    def check(pool):
+        task = partial(lambda shared, _: own_rank(_), bytes(100_000))
+        assert [list(pool.map(task, [0])) for _ in range(3)] == [[1]] * 3
+
+    on_master(check)
+
+
 def test_dispatch_by_hand(on_master):
     def check(pool):
         pool.submit(1, own_rank, None)

@@ -1,0 +1,122 @@
+"""The jobs of the dispatch benchmark, and the program that times one tool on them.
+
+`python job_shapes.py TOOL SHAPE...` prints each shape's least time, with the workers already up.
+"""
+
+import json
+import random
+import sys
+import time
+import zlib
+from functools import partial
+
+import numpy as np
+
+WORKERS = 4
+REPEATS = 7
+
+
+def tiny(number):
+    return sum(range(300)) + number  # about 5 us
+
+
+def nap(seconds):
+    if seconds:
+        time.sleep(seconds)
+    return seconds
+
+
+def echo(item):
+    return item
+
+
+def look_up(table, index):
+    return float(table[index])
+
+
+def words(text):
+    return {"words": len(text.split()), "check": zlib.crc32(text.encode())}
+
+
+def spin(steps):
+    return sum(step * step for step in range(steps))
+
+
+def noise(seed):
+    return np.random.default_rng(seed).random(60_000)
+
+
+def norm(row):
+    return float(row @ row)
+
+
+def shapes():
+    """Each shape's function, a maker of its items, and how many calls make up the job."""
+    draw = random.Random(1)
+    few_long = [1.0 if number % 20 == 7 else 0.03 for number in range(100)]
+    return {
+        "50,000 tasks of 5 us": lambda: (tiny, range(50_000), 1),
+        "100 sleeps, 5 of them long": lambda: (nap, few_long, 1),
+        "5,000 empty tasks, then 40 of 0.1 s": lambda: (nap, [0] * 5000 + [0.1] * 40, 1),
+        "60 arrays of 4 MB, there and back": lambda: (
+            echo,
+            [np.full(500_000, float(number)) for number in range(60)],
+            1,
+        ),
+        "100 tasks that share 16 MB": lambda: (partial(look_up, np.ones(2_000_000)), range(100), 1),
+        # The pools were not tuned to the rest.
+        "200 calls of 32 small tasks": lambda: (norm, list(np.ones((32, 10))), 200),
+        "20,000 texts of 1 kB": lambda: (words, [f"word {n:4} " * 100 for n in range(20_000)], 1),
+        "600 lognormal loops": lambda: (
+            spin,
+            [int(draw.lognormvariate(9.5, 1.2)) for _ in range(600)],
+            1,
+        ),
+        "200 sleeps, longest first": lambda: (nap, [0.3 / n for n in range(1, 201)], 1),
+        "400 results of 480 kB": lambda: (noise, range(400), 1),
+    }
+
+
+def measure(run):
+    times = {}
+    for name in sys.argv[2:]:
+        function, items, calls = shapes()[name]()
+        run(nap, [0.02] * 2 * WORKERS)
+        times[name] = []
+        while len(times[name]) < REPEATS and sum(times[name]) < 1.0:
+            start = time.perf_counter()
+            for _ in range(calls):
+                results = run(function, items)
+            times[name].append(time.perf_counter() - start)
+            assert len(results) == len(items)
+            del results
+    print(json.dumps({name: min(seconds) for name, seconds in times.items()}))
+
+
+def main(tool):
+    if tool == "farm":
+        import farm
+
+        measure(partial(farm.map, workers=WORKERS))
+    elif tool == "Pool.map":
+        from multiprocessing import Pool
+
+        with Pool(WORKERS) as pool:
+            measure(pool.map)
+    elif tool == "joblib":
+        from joblib import Parallel, delayed
+
+        with Parallel(WORKERS) as parallel:
+            measure(lambda function, items: parallel(map(delayed(function), items)))
+    else:
+        from mpi4py.futures import MPICommExecutor
+
+        with MPICommExecutor() as executor:
+            if executor:
+                measure(lambda function, items: list(executor.map(function, items)))
+
+
+if __name__ == "__main__":
+    import job_shapes  # Every tool then finds the tasks in a module.
+
+    job_shapes.main(sys.argv[1])
