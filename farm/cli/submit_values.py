@@ -30,6 +30,8 @@ def checked_command(words: list[str], requeue: bool) -> tuple[str, ...]:
     given = _parse(command, rest)
     if check_flags := getattr(import_module(f"farm.cli.{command}"), "check_flags", None):
         check_flags(given)
+    if "-" in map(str, _sources(command, given)):
+        raise InputError(f"a job has no standard input, so give {command} a file in place of -")
     return command, *rest
 
 
@@ -67,14 +69,20 @@ def megabytes(text: str, scheduler: str) -> int:
 
 def _parse(command: str, words: list[str]) -> dict[str, Any]:
     """The values of a command's parameters, without running it."""
-    function = import_module(f"farm.cli.{command}").command
+    module = import_module(f"farm.cli.{command}")
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    app.command(command, cls=getattr(function, "page", None))(function)
+    app.command(command, context_settings=getattr(module, "CONTEXT_SETTINGS", None))(module.command)
     try:
         parser = typer.main.get_command(app)
         return parser.make_context(f"farm {command}", list(words), help_option_names=[]).params
     except typer.TyperException as error:
         raise InputError(f"{command}: {error.format_message()}") from error
+
+
+def _sources(command: str, given: dict[str, Any]) -> list[Any]:
+    if command == "each":
+        return [given["items"] or given["words"][0]]
+    return given["inputs"] if command == "quantize" else []
 
 
 def _flags_to_resume(command: str, given: dict[str, Any]) -> list[str]:

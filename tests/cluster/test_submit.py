@@ -218,6 +218,19 @@ def test_more_slurm_directives(cli, flags, expected):
     assert ("quantize --resume in" in script) == ("--requeue" in flags)
 
 
+@pytest.mark.parametrize(
+    ("words", "submitted"),
+    [
+        ("python3 fit.py --help -n 3 -- -", "python fit.py --help -n 3 -- -"),
+        ("each --joblog j --from a -- ls -l -", "each --resume --joblog j --from a -- ls -l -"),
+        ("each a --resume --joblog j", "each a --resume --joblog j"),
+    ],
+)
+def test_users_own_jobs_keep_their_arguments(cli, words, submitted):
+    done = cli("submit", "--requeue", "--dry-run", "--", *words.split())
+    assert done.stdout.endswith(f" -m farm {submitted}\n"), done.stderr
+
+
 def test_more_pbs_directives(cli):
     flags = "--scheduler pbs --ranks 10 --ranks-per-node 4 --mem 2G --output log --name _a+b.c-1"
     flags += " --directive '-l place=scatter:excl' --setup '#PBS -m abe' --dry-run -- run"
@@ -261,6 +274,12 @@ def test_more_pbs_directives(cli):
         (["--", "quantize", "a.png", "--colours", "4"], "--colours"),
         (["--", "quantize", "a.png", "--colors", "999"], "--colors"),
         (["--", "quantize"], "INPUT"),
+        (["--", "quantize", "a.png", "--dither", "5"], "dither"),
+        (["--", "quantize", "-", "-o", "a.png"], "no standard input"),
+        (["--", "each", "-"], "no standard input"),
+        (["--", "each", "--from", "-", "--", "echo"], "no standard input"),
+        (["--", "each", "list", "--timeout", "soon"], "--timeout"),
+        (["--requeue", "--", "each", "list"], "--joblog"),
         (["--", "run"], "sbatch is not on PATH"),
     ],
 )
