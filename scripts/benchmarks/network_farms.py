@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import farm
 
+EMPTY_S = 1e-6  # about what a task takes that does nothing
+
 
 @dataclass(frozen=True)
 class Case:
@@ -46,7 +48,7 @@ def cases(workers: int, bandwidth: float, seed: int = 0) -> list[Case]:
         return lambda: kind(middle * min(draw.lognormvariate(0, sigma), 12))
 
     share = int(bandwidth / workers)  # A message of this size to each worker takes a second.
-    dear_last = iter([0.0] * 2000 + [0.2] * 5 * workers)
+    dear_last = iter([EMPTY_S] * 2000 + [0.2] * 5 * workers)
     return [
         case("3 rounds of 0.5 s", "compute", 3 * workers, 0.5, 1000, 1000),
         case("tasks of 50 ms", "compute", 25 * workers, 0.05, 1000, 200),
@@ -64,7 +66,7 @@ def cases(workers: int, bandwidth: float, seed: int = 0) -> list[Case]:
         case("one round", "both", workers, 0.4, share, share // 2),
         case("items take 5 ms", "the master", 300, 0.02, master_seconds=0.005),
         case("items take 0.5 ms", "the master", 3000, 0.001, master_seconds=0.0005),
-        case("a message per empty task", "the master", 8000, 0.0, 0, 0, schedule="dynamic"),
+        case("a message per empty task", "the master", 8000, EMPTY_S, 0, 0, schedule="dynamic"),
         case("lognormal times", "uneven tasks", 10 * workers, lognormal(0.07, 1), 2000, 2000),
         case("uneven sizes", "uneven tasks", filling(90_000), 0.1, lognormal(50_000, 1, int), 5000),
         case("cheap, then dear", "uneven tasks", 2000 + 5 * workers, lambda: next(dear_last), 20),

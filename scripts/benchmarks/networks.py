@@ -22,7 +22,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 from harness import FARM, Options, table
 from hosts import switched_hosts
-from network_farms import Case, cases
+from network_farms import EMPTY_S, Case, cases
 
 # The ranks on each host. The master is the first rank of the first host.
 LAYOUTS = {"16x1": [1] * 17, "4x4": [4] * 4, "8x4": [1] + [4] * 8}
@@ -93,7 +93,7 @@ def measure(case: Case) -> float:
 
 def work(shared: bytes, item: tuple[float, bytes, int]) -> bytes:
     seconds, _, receive = item
-    if seconds:
+    if seconds > EMPTY_S:
         time.sleep(seconds)
     return bytes(receive)
 
