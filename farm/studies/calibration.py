@@ -5,7 +5,7 @@ with pickling and polling.
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import median, median_high, quantiles
@@ -14,15 +14,17 @@ from typing import Any
 from farm.model.topology import Topology
 from farm.pools.base import Rules
 from farm.pools.mpi import MpiPool
-from farm.studies.echo import ROUND_TRIPS, SAMPLE_S, echo_in_turn, timed
+from farm.pools.schedule import LARGE_BYTES
+from farm.studies.echo import LARGEST, ROUND_TRIPS, SAMPLE_S, echo_in_turn, timed
 
 SAMPLES = 5  # of each figure
-_PROBE_BYTES = 1000  # Enough to fill a slow link, and too little to be paced.
+_ROUNDS = 6  # of echoes in one sample of the duplex limit
+_STREAMS = 4  # As many large messages as the pool keeps under way, in both directions together.
 
 ORIGINS = {
     "bandwidth": "the extra bytes of a long message over its extra time",
     "latency": "an empty task's round trip, less the master's time, over its four hops",
-    "header": "what short messages take on a full link beyond their own bytes",
+    "duplex": "the bytes per second that several nodes echo at once",
     "local_bandwidth": "as bandwidth, between two ranks of one node",
     "local_latency": "half of an empty round trip between two ranks of one node",
     "overhead": "the master's time per message while it farms empty tasks",
@@ -81,17 +83,21 @@ def measure_figures(pool: MpiPool) -> dict[str, Figure]:
         figures["local_latency"], figures["local_bandwidth"] = _between(pool, pairs)
         local_latency = figures["local_latency"].value
 
-    empty = [_flood(pool, 0) for _ in range(SAMPLES)]
-    figures["overhead"] = Figure.of([busy / 2 for _, busy in empty])
     trips = Figure.of([_round_trip(pool, peer - 1) for peer in peers])
+    figures["overhead"] = Figure.of([_overhead(pool, trips.value) for _ in range(SAMPLES)])
     on_links = trips.value - 2 * (figures["overhead"].value + local_latency)
     figures["latency"] = Figure(max(0.0, on_links) / 4, trips.spread)
 
-    # A header shows only on a link that short messages can fill.
-    bandwidth, distant = figures["bandwidth"].value, 1 - (len(nodes[0]) - 1) / pool.workers
-    if distant == 1 and _PROBE_BYTES / bandwidth > median(each for each, _ in empty):
-        carried = Figure.of([_flood(pool, _PROBE_BYTES)[0] * bandwidth for _ in range(SAMPLES)])
-        figures["header"] = Figure(max(0.0, carried.value - _PROBE_BYTES), carried.spread)
+    distant = [rank - 1 for node in nodes[1:] for rank in node]
+    if len(distant) >= _STREAMS:
+        workers, one_way = (
+            distant[:: len(distant) // _STREAMS][:_STREAMS],
+            figures["bandwidth"].value,
+        )
+        rates = [_echo_rate(pool, workers, one_way) for _ in range(SAMPLES)]
+        figures["duplex"] = Figure.of(
+            [min(max(rate, 1.01 * one_way), 2 * one_way) for rate in rates]
+        )
     return figures
 
 
@@ -101,31 +107,47 @@ def _between(pool: MpiPool, pairs: Sequence[Sequence[int]]) -> tuple[Figure, Fig
     return Figure.of(delays), Figure.of(bandwidths)
 
 
-def _nothing(item: bytes) -> None:
-    """An empty task."""
-
-
 def _round_trip(pool: MpiPool, worker: int) -> float:
     def once() -> None:
-        pool.submit(worker, _nothing, b"")
+        pool.submit(worker, _echo, b"")
         pool.collect()
 
     return median(timed(once) for _ in range(ROUND_TRIPS))
 
 
-def _flood(pool: MpiPool, size: int) -> tuple[float, float]:
-    """Farm empty tasks, one per message. Return the time per task, and the master's share of it."""
+def _echo(payload: bytes) -> bytes:
+    return payload
 
-    def items() -> Iterator[bytes]:
-        while time.perf_counter() < until:
-            yield bytes(size)
 
-    until = time.perf_counter() + 2 * SAMPLE_S
+def _echo_rate(pool: MpiPool, workers: Sequence[int], bandwidth: float) -> float:
+    """What the master's link carries in both directions together, when both are kept full."""
+    payload = bytes(int(min(max(bandwidth * SAMPLE_S / 8, 2 * LARGE_BYTES), LARGEST)))
+    for worker in workers:
+        pool.submit(worker, _echo, payload)
+    arrivals = []
+    for _ in range(_ROUNDS * len(workers)):
+        pool.submit(pool.collect()[0], _echo, payload)
+        arrivals.append(time.perf_counter())
+    for _ in workers:
+        pool.collect()
+    steady = arrivals[len(workers) - 1 :]  # The first round only fills the link.
+    return 2 * len(payload) * (len(steady) - 1) / (steady[-1] - steady[0])
+
+
+def _overhead(pool: MpiPool, round_trip: float) -> float:
+    """The master's time per message, while it farms empty tasks one at a time."""
+
+    def task_time(tasks: int) -> float:
+        run = pool.run(_echo, [b""] * tasks, Rules("dynamic", ordered=True, timed=False))
+        return timed(lambda: list(run.answers)) / tasks
+
+    tasks = 2 * pool.workers
+    tasks = max(tasks, int(2 * SAMPLE_S / task_time(tasks)))
+    # With enough workers to hide the round trips, the master alone sets the pace.
+    if (seconds := task_time(tasks)) > 3 * round_trip / pool.workers:
+        return seconds / 2
     kept, pool.log = pool.log, []
     try:
-        with pool.run(_nothing, items(), Rules(schedule="dynamic", ordered=True)) as run:
-            tasks = max(1, sum(len(answer.results) for answer in run.answers))
-        (log,) = pool.log
+        return (task_time(tasks) - pool.log[0].waited_s / tasks) / 2
     finally:
         pool.log = kept
-    return (log.end - log.start) / tasks, (log.end - log.start - log.waited_s) / tasks

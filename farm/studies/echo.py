@@ -10,7 +10,7 @@ from farm.pools.channel import Channel
 
 ROUND_TRIPS = 40  # in one sample of a delay
 SAMPLE_S = 0.1
-_SMALLEST, _LARGEST = 1 << 14, 1 << 22  # messages, in bytes
+_SMALLEST, LARGEST = 1 << 14, 1 << 22  # messages, in bytes
 _ECHO, _MEASURE, _STOP = range(3)
 
 
@@ -33,7 +33,7 @@ def echo_in_turn(pairs: Sequence[Sequence[int]], comm: Any) -> list[tuple[float,
 def link_figures(echo_time: Callable[[int], float]) -> tuple[float, float]:
     """The delay and the bandwidth of a link, given the time of an echo of so many bytes."""
     delay, size = median(echo_time(0) for _ in range(ROUND_TRIPS)) / 2, _SMALLEST
-    while (once := echo_time(size)) < SAMPLE_S and size < _LARGEST:
+    while (once := echo_time(size)) < SAMPLE_S and size < LARGEST:
         size *= 2
     repeats = range(1 if once > SAMPLE_S / 2 else 3)
     short, long = (median(echo_time(length) for _ in repeats) for length in (size // 4, size))
@@ -53,7 +53,7 @@ def _measure(channel: Channel, peer: int) -> tuple[float, float]:
         channel.send(peer, _ECHO, None, [payload])
         _serve(channel, until=peer)
 
-    zeros = memoryview(bytearray(_LARGEST))
+    zeros = memoryview(bytearray(LARGEST))
     return link_figures(lambda size: timed(partial(echo, zeros[:size])))
 
 
