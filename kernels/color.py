@@ -41,7 +41,7 @@ OPAQUE = float(
 CONES = np.array([[0.30, 0.622, 0.078], [0.23, 0.692, 0.078], [0.2434, 0.2048, 0.5518]])
 CONE_BIAS = 0.0038
 MID_GREY = 0.5787  # Half way between the cube roots of black and of white.
-_LIGHT, _RED_GREEN, _BLUE_YELLOW = 720.0, 4000.0, 620.0
+_LIGHT, _RED_GREEN, _BLUE_YELLOW = 720.0, 5600.0, 500.0
 CONE_AXES = np.array(
     [
         [_LIGHT / 2, _LIGHT / 2, 0],

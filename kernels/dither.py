@@ -19,6 +19,7 @@ from farm.kernels.lanes import (
     last_lane,
     load,
     lowest_bit,
+    magnitude,
     maximum,
     minimum,
     prefetch,
@@ -28,20 +29,35 @@ from farm.kernels.lanes import (
     to_int,
     where,
 )
-from farm.kernels.memo import clear_cache, look_up, remember
+from farm.kernels.memo import clear_cache, find_entries, look_up, remember
 from farm.kernels.nearest import near_centre, square
 
-ENTRY_SLOT_BITS = 15
 _SPAN = 900.0  # The grid covers at least so much of each axis: all colours and some error.
 _LAG = 2
 _FETCHES = 4
 _NEXT, _BELOW, _BELOW_NEXT = 0, LANES, 2 * LANES  # Where an axis of the state keeps its parts.
+_HALF_TEXTURE = 10.0  # The step in lightness between neighbours that is half way to texture.
+_RUN_SLACK = 2.0  # A repeat is worth more when it lengthens a match.
+_LEAK = 1.2  # The most that rounding a pixel to whole levels moves it along an axis.
+
+# The places of `map_dithered`'s settings, and their number. farm.color.diffusion chooses them.
+STRENGTH, CELL, AIM, LIMIT, LEAK_FROM, SMOOTH_SLACK, TEXTURE_SLACK, SETTINGS = range(8)
+
+Point = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
 @lane_helper
-def _received(state: np.ndarray, axis: int, limits: np.ndarray) -> Lanes:
-    """The error that each row's next pixel gets. The limit stops what no entry can make up for."""
-    return minimum(maximum(load(state, axis * 3 * LANES + _NEXT), -limits[axis]), limits[axis])
+def _within(value: Lanes, limit: Lanes) -> Lanes:
+    return minimum(maximum(value, 0.0 - limit), limit)
+
+
+@lane_helper
+def _aim(state: np.ndarray, axis: int, source: Lanes, settings: np.ndarray) -> tuple[Lanes, Lanes]:
+    """One axis of the colour that is owed to each row's next pixel, and of where to look for it."""
+    error = load(state, axis * 3 * LANES + _NEXT)
+    if settings[LEAK_FROM]:  # Or a pixel just outside the gamut would pile up its error.
+        error -= _within(error - _within(error, spread(settings[LEAK_FROM])), spread(_LEAK))
+    return source + error, fma(error, settings[AIM], source)
 
 
 @lane_helper
@@ -63,8 +79,19 @@ def _diffuse(state: np.ndarray, edge: np.ndarray, axis: int, step: int, error: L
 
 
 @lane_helper
-def _coordinate(codebook: np.ndarray, axis: int, labels: Lanes) -> Lanes:
-    return from_float_bits(gather(codebook, labels + axis * codebook.shape[1]))
+def _entry_points(codebook: np.ndarray, labels: Lanes, with_alpha: bool) -> Point:
+    size = codebook.shape[1]
+    return (
+        from_float_bits(gather(codebook, labels)),
+        from_float_bits(gather(codebook, labels + size)),
+        from_float_bits(gather(codebook, labels + 2 * size)),
+        from_float_bits(gather(codebook, labels + 3 * size)) if with_alpha else spread(OPAQUE),
+    )
+
+
+@lane_helper
+def _distance(a: Point, b: Point) -> Lanes:
+    return fma(a[3] - b[3], a[3] - b[3], square(a[0] - b[0], a[1] - b[1], a[2] - b[2]))
 
 
 @lane_helper
@@ -80,7 +107,7 @@ def _near_entries(
     slot_bits: int,
     scratch: np.ndarray,
     cell: float,
-    point: tuple[Lanes, Lanes, Lanes, Lanes],
+    point: Point,
     with_alpha: bool,
 ) -> Lanes:
     """The entry nearest to the middle of each point's cell of a fine grid.
@@ -118,10 +145,8 @@ def map_dithered(
     perceptual: bool,
     with_alpha: bool,
     slot_bits: int,
-    strength: float,
-    cell: float,
-    limits: np.ndarray,
-    slack: float,
+    settings: np.ndarray,
+    spacings: np.ndarray,
     palette: np.ndarray,
     entries: np.ndarray,
     scramble: int,
@@ -129,9 +154,11 @@ def map_dithered(
 ) -> None:
     """Fill `indices` from H x W x 3|4 pixels, whose extra first rows only set the errors going.
 
-    `strength` of each error is passed on. A pixel repeats its left neighbour's entry if that is at
-    most `slack` worse than the nearest. A pixel that is a colour of the packed `palette`, as the
-    hash table `entries` finds, takes that entry, and a run of such pixels swallows the errors.
+    The error that an entry passes on is limited to a multiple of its spacing. A pixel repeats the
+    entry two to its left if that is at most a slack worse than the nearest, so that deflate finds
+    longer matches; repeating the nearer neighbour would draw lines. A pixel that is a colour of the
+    packed `palette`, as the hash table `entries` finds, takes that entry, and a run of such pixels
+    swallows the errors.
     """
     height, width = pixels.shape[:2]
     lead_in = height - indices.shape[0]
@@ -146,45 +173,63 @@ def map_dithered(
         for axis in range(4):
             state[axis, _NEXT] = edge[axis, 0]
         rows, count = minimum(lane_numbers() + top, height - 1), min(LANES, height - top)
-        left = labels = spread(0)
-        out_x = out_y = out_z = out_alpha = spread(np.inf)
+        left = recent = spread(0)
+        left_x = contrast = spread(0.0)
+        last = other = spread(np.inf), spread(np.inf), spread(np.inf), spread(OPAQUE)
         for step in range(width + _LAG * (count - 1) + 1):
             columns = step - lane_numbers() * _LAG
             source = read_pixels(pixels, rows, minimum(maximum(columns, 0), width - 1))
-            own = gather(entries, source * scramble >> 32 - ENTRY_SLOT_BITS) & 255
-            exact = gather(palette, own) == source
+            own, exact = find_entries(source, palette, entries, scramble)
             still = (exact & (source == left)) | (source == 0) | (columns < 0) | (columns >= width)
-            passed, left = where(still, 0.0, spread(strength)), source
+            passed, left = where(still, 0.0, spread(settings[STRENGTH])), source
 
             x, y, z, alpha = packed_to_point(source, perceptual, with_alpha)
-            x, y = x + _received(state, 0, limits), y + _received(state, 1, limits)
-            z += _received(state, 2, limits)
+            around = contrast + shift_in(contrast, np.float32(0))
+            contrast, left_x = fma(around, 0.25, magnitude(x - left_x) * 0.5), x
+            x, aim_x = _aim(state, 0, x, settings)
+            y, aim_y = _aim(state, 1, y, settings)
+            z, aim_z = _aim(state, 2, z, settings)
+            aim_alpha = alpha
             if with_alpha:
-                alpha += where(alpha == OPAQUE, 0.0, _received(state, 3, limits))
+                owed, aim_alpha = _aim(state, 3, alpha, settings)
+                aim_alpha = where(alpha == OPAQUE, alpha, aim_alpha)
+                alpha = where(alpha == OPAQUE, alpha, owed)
+            aim = aim_x, aim_y, aim_z, aim_alpha
             near = _near_entries(
-                codebook, cache, slot_bits, scratch, cell, (x, y, z, alpha), with_alpha
+                codebook, cache, slot_bits, scratch, settings[CELL], aim, with_alpha
             )
-            near = where(exact, own, near)
-            near_x, near_y = _coordinate(codebook, 0, near), _coordinate(codebook, 1, near)
-            near_z = _coordinate(codebook, 2, near)
+            labels = where(exact, own, near)
+            out = _entry_points(codebook, labels, with_alpha)
+            spacing = from_float_bits(gather(spacings, labels))
+            limit = spacing * settings[LIMIT]
 
-            allowed = where(exact, 0.0, square(x - near_x, y - near_y, z - near_z) + slack)
-            repeat = square(x - out_x, y - out_y, z - out_z) < allowed
+            if settings[TEXTURE_SLACK]:
+                busy = contrast / (contrast + _HALF_TEXTURE)
+                slack = fma(busy, settings[TEXTURE_SLACK], settings[SMOOTH_SLACK])
+                slack *= spacing * spacing
+                slack *= where((recent & 255) == (recent >> 16 & 255), _RUN_SLACK, 1.0)
+                take = _distance(aim, other) < where(exact, 0.0, _distance(aim, out) + slack)
+                if with_alpha:
+                    take = take & ((other[3] == OPAQUE) | (alpha < OPAQUE) | (alpha > OPAQUE))
+                labels = where(take, recent >> 8 & 255, labels)
+                out = (
+                    where(take, other[0], out[0]),
+                    where(take, other[1], out[1]),
+                    where(take, other[2], out[2]),
+                    where(take, other[3], out[3]),
+                )
+                other, last = last, out
+            _diffuse(state, edge, 0, step, _within(x - out[0], limit) * passed)
+            _diffuse(state, edge, 1, step, _within(y - out[1], limit) * passed)
+            _diffuse(state, edge, 2, step, _within(z - out[2], limit) * passed)
             if with_alpha:
-                near_alpha = _coordinate(codebook, 3, near)
-                repeat = repeat & (near_alpha == OPAQUE) & (out_alpha == OPAQUE)
-                out_alpha = near_alpha
-                _diffuse(state, edge, 3, step, (alpha - out_alpha) * passed)
-            labels, out_x = where(repeat, labels, near), where(repeat, out_x, near_x)
-            out_y, out_z = where(repeat, out_y, near_y), where(repeat, out_z, near_z)
-            _diffuse(state, edge, 0, step, (x - out_x) * passed)
-            _diffuse(state, edge, 1, step, (y - out_y) * passed)
-            _diffuse(state, edge, 2, step, (z - out_z) * passed)
+                _diffuse(state, edge, 3, step, _within(alpha - out[3], limit) * passed)
 
             for turn in range(_FETCHES):  # The CPU cannot foresee 64 streams of reads by itself.
                 lane = (step * _FETCHES + turn) % LANES
                 ahead = (top + lane) * width + step - _LAG * lane + 2 * LANES // _FETCHES
                 prefetch(pixels, ahead * pixels.shape[2])
+            recent = recent << 8 | labels
             store(front, 0, labels)
             first = max(0, lead_in - top, (step - width) // _LAG + 1)
             for lane in range(first, min(count, step // _LAG + 1)):

@@ -33,7 +33,7 @@ FLAT_WEIGHT = (
 FEW_COLORS = 1024  # Up to so many, counting never gives up.
 # Texture hides error, so a pixel's perceptual weight falls with the contrast to its neighbours:
 # half way to the least at this sum of six differences of level.
-_BUSY_WEIGHT, _HALF_CONTRAST = 12, 11.0
+_BUSY_WEIGHT, _HALF_CONTRAST = 6, 11.0
 
 # Each byte of a key holds two bits of each channel: here they are, 16 bits apart.
 _CHANNEL_OF_BIT = (2, 0, 1, 3)  # Blue is coarsened first and alpha last.

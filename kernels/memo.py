@@ -7,6 +7,7 @@ import numpy as np
 
 from farm.kernels.lanes import LANES, Lanes, gather, lane_helper, lane_numbers, mask_bits, store
 
+ENTRY_SLOT_BITS = 15
 _SCRAMBLE = 0x1E3779B1  # Odd, so a product names one key.
 
 
@@ -28,3 +29,12 @@ def look_up(cache: np.ndarray, slot_bits: int, keys: Lanes) -> tuple[Lanes, int]
 def remember(cache: np.ndarray, slot_bits: int, key: int, answer: int) -> None:
     scrambled = key * _SCRAMBLE & 0xFFFFFFFF
     cache[np.uint64(scrambled >> 32 - slot_bits)] = scrambled << 8 | answer
+
+
+@lane_helper
+def find_entries(
+    colors: Lanes, palette: np.ndarray, table: np.ndarray, scramble: int
+) -> tuple[Lanes, Lanes]:
+    """The indices of packed colours by a hash table of the packed palette, and which are right."""
+    indices = gather(table, colors * scramble >> 32 - ENTRY_SLOT_BITS) & 255
+    return indices, gather(palette, indices) == colors

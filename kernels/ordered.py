@@ -13,7 +13,7 @@ _HUE = 10
 
 
 @helper
-def _rank(x: Any, y: Any) -> Any:
+def rank_at(x: Any, y: Any) -> Any:
     """The pattern. Multiples of these fractions spread evenly over the plane, like blue noise."""
     return np.int64(x) * 49471 + np.int64(y) * 37345 & RANKS - 1
 
@@ -59,6 +59,6 @@ def mix_pairs(
                 step += _BRIGHTNESS[channel] * towards
                 apart += towards * towards
             # An entry that differs mostly in hue would speckle, and mend little.
-            rank = _rank(x, top + np.int64(y))
+            rank = rank_at(x, top + np.int64(y))
             swap = rank * (step * step + _HUE * apart) < miss * step * strength * RANKS
             indices[y, x] = own + swap * (other - own)

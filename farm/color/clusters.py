@@ -5,6 +5,7 @@ Searches are exact in any order, and fastest when neighbouring points are near e
 coordinate is alpha, as `space.to_points` gives it: opaque points then take only opaque centres.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,22 @@ class WeightedColors:
         lloyd_steps(self._planes, codebook, translucent, steps, labels, distances, totals)
         moved = codebook[:4, : len(centres)].T
         return Fit(moved, labels[: self.size], distances[: self.size], totals)
+
+    def refine_for_dither(self, fit: Fit, carried: float, steps: int) -> Fit:
+        """Take Lloyd steps in which each point also carries a share of its last error.
+
+        That is error diffusion in an area of the point's colour. Where centres surround a point
+        its errors cancel. Elsewhere they add up, and pull a centre out to where mixtures reach it.
+        """
+        owed = copy(self)
+        owed._planes = self._planes.copy()
+        points = owed._planes[:4, : self.size]
+        for _ in range(steps):
+            points -= fit.centres.T.take(fit.labels, axis=1)
+            points *= np.float32(carried)
+            points += self.points.T
+            fit = owed.refine(fit.centres, 1)
+        return fit
 
 
 def split_boxes(

@@ -34,11 +34,15 @@ def quantize_fast(
 
     With a `quality`, to the fewest that reach it.
     """
-    summary = summarise(pixels, metric, effort, pool)
+    summary = summarise(pixels, metric, effort, pool, peaks=True)
+    diffused = dither if pattern == "diffuse" else 0.0
     if quality is None:
-        palette, reached = palette_from_summary(summary, colors, metric, effort), None
+        palette, reached = (
+            palette_from_summary(summary, colors, metric, effort, dither=diffused),
+            None,
+        )
     else:
-        palette, reached = fewest_colors(summary, quality, colors, metric, effort)
+        palette, reached = fewest_colors(summary, quality, colors, metric, effort, diffused)
         colors = len(palette) if reached >= quality else colors
     if summary.fits(colors):
         return replace(map_image(pixels, palette, pool=pool), quality=reached)
@@ -56,7 +60,7 @@ def quantize_fast(
 
 def _nearly_exact(summary: Summary, palette: np.ndarray) -> bool:
     """Are the misses so slight, as in most screenshots, that dither would only add bytes?"""
-    if summary.dropped_bits:
+    if not summary.is_exact:
         return False
     distances = nearest(to_points(summary.colors, "rgb"), to_points(palette, "rgb"))[1]
     missed = summary.weights[distances > 0].sum()

@@ -1,28 +1,32 @@
-"""The fast method's second layer: a palette from a summary, by weighted k-means.
-
-Lloyd steps only slide centres to the nearest local optimum. So the method makes too many centres,
-lets them settle, and merges the pairs that matter least, which moves centres between regions.
-"""
+"""The fast method's second layer: a palette from a summary."""
 
 import math
 
 import numpy as np
 
-from farm.color.clusters import Fit, WeightedColors, merge_clusters, split_boxes
-from farm.color.options import DEFAULT_EFFORT, MIN_EFFORT
+from farm.color.clusters import Fit, WeightedColors
+from farm.color.design import design_centres, reduce_centres, stress, surplus_centres
+from farm.color.options import DEFAULT_EFFORT, MAX_COLORS, MIN_EFFORT
 from farm.color.patches import PATCH_RADIUS, find_patches
 from farm.color.space import to_colors, to_points, with_alpha
-from farm.color.summary import Summary, summarise, summarise_colors
+from farm.color.summary import Summary, summarise
+from farm.errors import InputError
 from farm.kernels.color import OPAQUE
 from farm.kernels.histogram import FLAT_WEIGHT
 
-_GOLDEN = 0.618034  # Its multiples spread the rounds' choices evenly, with no random numbers.
 _ALPHA_GAP = 1000.0  # Put between opaque cells and the others, so that no centre takes both.
-
-_BOX_POINTS = 2000  # More points give boxes no better.
 _FLAT_AREA = 64 * FLAT_WEIGHT  # The least that counts as one.
-_DAMPING, _MAX_STRESS = 0.22, 4  # Fitted to SSIMULACRA2.
 _RANK = np.array([3, 6, 1, 10 * 256])  # Entries are ordered by alpha, then by lightness.
+
+# These are fitted; docs/benchmarks/quantize.md says to what.
+_DAMPING = 0.15  # Large areas count less than their size.
+# Nothing hides the error of a soft edge, and still less that of a shadow, whose cells are large.
+_SOFT_WEIGHT, _SHADOW_AREA, _SHADOW_POWER = 5.0, 16 * FLAT_WEIGHT, 0.5
+_NEARLY_OPAQUE = 1.5  # In typical errors.
+_CARRIED, _DITHER_STEPS = (
+    0.8,
+    4,
+)  # Of the error that dither passes on, the design counts this share.
 
 
 def exact_palette(pixels: np.ndarray, colors: int) -> np.ndarray | None:
@@ -31,24 +35,19 @@ def exact_palette(pixels: np.ndarray, colors: int) -> np.ndarray | None:
     return palette_from_summary(summary, colors) if summary.fits(colors) else None
 
 
-def design_palette(
-    colors: np.ndarray, weights: np.ndarray, count: int, metric: str, effort: int
-) -> np.ndarray:
-    """At most `count` entries for N x 3 uint8 colours in any order. A pixel weighs about 1."""
-    return palette_from_summary(summarise_colors(colors, weights, effort), count, metric, effort)
-
-
 def palette_from_summary(
     summary: Summary,
     colors: int = 256,
     metric: str = "perceptual",
     effort: int = DEFAULT_EFFORT,
     start: np.ndarray | None = None,
+    dither: float = 0.0,
 ) -> np.ndarray:
     """A K x 3 uint8 palette, or K x 4 with transparency, from clear to opaque and dark to light.
 
     A summary with no more than `colors` colours gives just those. Otherwise a `start`, such as the
-    last frame's palette, is refined instead: it keeps its size and its order.
+    last frame's palette, is refined instead: it keeps its size and its order. With `dither`, a
+    perceptual palette is designed for error diffusion of that strength.
     """
     if summary.fits(colors):
         return arranged(summary.colors.astype(np.uint8), summary.has_clear)
@@ -63,80 +62,63 @@ def palette_from_summary(
         return palette[:, : start.shape[1]]
 
     count = colors - summary.has_clear
-    centres = _design(weighted, cells, count, metric, effort)
+    centres = _design(weighted, cells, count, metric, effort, dither)
     if summary.greatest_alpha == 255:
         centres[centres[:, 3].argmax(), 3] = OPAQUE
     return arranged(_distinct_colors(weighted, centres, count, metric), summary.has_clear)
 
 
 def _design(
-    weighted: WeightedColors, cells: np.ndarray, count: int, metric: str, effort: int
+    weighted: WeightedColors, cells: np.ndarray, count: int, metric: str, effort: int, dither: float
 ) -> np.ndarray:
-    """`count` centres for a weighted whose weights are areas, and whose colours are `cells`."""
-    areas = weighted.weights.astype(float)
-    if metric == "perceptual":
-        # Large areas count less than their size, the more so the more colours there are to share.
-        weighted = WeightedColors(weighted.points, areas ** (1 - _DAMPING * math.sqrt(count / 256)))
-    boxes, _ = split_boxes(*_runs(weighted), max(count * 3 // 2, 64), cuts=11)
-    fit = weighted.refine(boxes, 2 if metric == "perceptual" else 1)
-    if metric == "perceptual":
-        # The eye finds the worst places, so large errors count more than their square.
-        typical = np.float32(fit.error / fit.weights.sum() or 1)
-        stress = np.sqrt(1 + np.minimum(fit.distances / typical, _MAX_STRESS))
-        weighted = WeightedColors(weighted.points, weighted.weights * stress)
-    fit = _reduce(weighted, fit, count, effort)
+    """`count` centres for points whose weights are areas, and whose colours are `cells`."""
+    areas, perceptual = weighted.weights.astype(float), metric == "perceptual"
+    if perceptual:
+        weighted, fit = _weigh_for_the_eye(weighted.points, areas, count)
+        fit = reduce_centres(weighted, fit, count, effort)
+    else:
+        fit = design_centres(weighted, count, effort, stressed=False)
     patches = []
-    if metric == "perceptual" or fit.distances.max() > PATCH_RADIUS**2:
+    if perceptual or fit.distances.max() > PATCH_RADIUS**2:
         patches = find_patches(cells, areas, fit.labels, to_colors(fit.centres, metric))
     reserved = [np.average(weighted.points[patch], 0, areas[patch]) for patch in patches]
     if patches:
         others = ~np.any(patches, axis=0)
         weighted, areas = WeightedColors(weighted.points, weighted.weights * others), areas * others
-        fit = _reduce(weighted, weighted.refine(fit.centres, 1), count - len(patches), effort)
-    if metric == "perceptual":
+        fit = reduce_centres(
+            weighted, weighted.refine(fit.centres, 1), count - len(patches), effort
+        )
+    if perceptual and dither:
+        fit = weighted.refine_for_dither(fit, _CARRIED * dither, _DITHER_STEPS)
+    if perceptual:
         _snap_to_flat_areas(weighted, areas, fit)
     return np.vstack([fit.centres, *reserved])
 
 
+def _weigh_for_the_eye(
+    points: np.ndarray, areas: np.ndarray, count: int
+) -> tuple[WeightedColors, Fit]:
+    """The points, weighted by how much their errors show, and too many centres for them."""
+    weights, soft = areas ** (1 - _DAMPING), np.flatnonzero(points[:, 3] < OPAQUE)
+    weights[soft] *= _SOFT_WEIGHT * np.maximum(areas[soft] / _SHADOW_AREA, 1) ** _SHADOW_POWER
+    fit = surplus_centres(WeightedColors(points, weights), count, 2)
+    weighted = WeightedColors(points, weights * stress(fit))
+    # A nearly opaque cell can share an opaque entry, which leaves more entries for the picture.
+    margin = min(_NEARLY_OPAQUE * math.sqrt(fit.mean_error), OPAQUE / 8)
+    nearly = soft[points[soft, 3] > OPAQUE - margin]
+    if len(nearly) and len(soft) < len(points):
+        weighted.points[nearly] *= OPAQUE / points[nearly, 3:]
+        weighted.points[nearly, 3] = OPAQUE + _ALPHA_GAP
+        fit = weighted.refine(fit.centres, 1)
+    return weighted, fit
+
+
 def _place(colors: np.ndarray, metric: str, lift: bool) -> np.ndarray:
+    """Colours as points. `lift` moves the opaque ones away from the others."""
     points = to_points(colors, metric)
     if lift:
         points[colors[:, 3] >= 254.5, 3] = OPAQUE + _ALPHA_GAP
     return points
-
-
-def _runs(weighted: WeightedColors) -> tuple[np.ndarray, np.ndarray]:
-    """Means and weights of runs of neighbouring cells: as good for boxes as cells, and fewer."""
-    run = -(-weighted.size // _BOX_POINTS)
-    sums = np.vstack(
-        [weighted.points.T[: 3 + weighted.translucent] * weighted.weights, weighted.weights]
-    )
-    runs = sums[:, ::run].copy()
-    for offset in range(1, run):
-        part = sums[:, offset::run]
-        runs[:, : part.shape[1]] += part
-    return (runs[:-1] / runs[-1]).T, runs[-1]
-
-
-def _reduce(weighted: WeightedColors, fit: Fit, count: int, effort: int) -> Fit:
-    """Merge too many centres down to `count`. Few are cheap to search on, and gain most by it."""
-    fit = weighted.refine(merge_clusters(fit.centres, fit.weights, count), effort)
-    rounds = min(3 * effort**3 // count, 3 * effort)
-    return weighted.refine(_search(weighted, fit, count, rounds), effort) if rounds else fit
-
-
-def _search(weighted: WeightedColors, fit: Fit, count: int, rounds: int) -> np.ndarray:
-    """The best centres of some rounds, each adding fewer where the error is and merging."""
-    best = fit
-    for number in range(rounds):
-        extra = math.ceil(count * (1 - number / rounds) / 2)
-        errors = np.cumsum(fit.distances * weighted.weights, dtype=np.float64)
-        shares = (np.arange(extra) + (number + 1) * _GOLDEN % 1) / extra
-        added = weighted.points[errors.searchsorted(shares * errors[-1])]
-        fit = weighted.refine(np.vstack([fit.centres, added]), 2)
-        fit = weighted.refine(merge_clusters(fit.centres, fit.weights, count), 3)
-        best = fit if fit.error < best.error else best
-    return best.centres
 
 
 def _snap_to_flat_areas(weighted: WeightedColors, areas: np.ndarray, fit: Fit) -> None:
@@ -171,3 +153,18 @@ def arranged(colors: np.ndarray, with_clear: bool = False) -> np.ndarray:
     colors = np.vstack([np.zeros((int(with_clear), 4), np.uint8), colors])
     colors = colors[np.argsort(colors @ _RANK, kind="stable")]
     return colors if colors[0, 3] < 255 else np.ascontiguousarray(colors[:, :3])
+
+
+def fit_transparency(palette: np.ndarray, least: int, greatest: int) -> np.ndarray:
+    """A fixed palette, with a transparent entry at its end if this range of alpha needs one."""
+    entries = with_alpha(palette)
+    if greatest == 255 and entries[:, 3].max() < 255:
+        raise InputError("the image has opaque pixels, but the palette has no opaque colour")
+    if least == 0 < entries[:, 3].min() or least < 128 < 255 == entries[:, 3].min():
+        if len(entries) == MAX_COLORS:
+            raise InputError(
+                f"the image has transparency, but the palette's {MAX_COLORS} colours leave no room "
+                "for a transparent one"
+            )
+        return np.vstack([entries, np.zeros(4, np.uint8)])
+    return entries if entries[:, 3].min() < 255 else np.ascontiguousarray(entries[:, :3])

@@ -16,21 +16,21 @@ _HALF_QUALITY_ERROR = 500.0
 
 
 def fewest_colors(
-    summary: Summary, quality: float, most: int, metric: str, effort: int
+    summary: Summary, quality: float, most: int, metric: str, effort: int, dither: float
 ) -> tuple[np.ndarray, float]:
     """A palette that reaches `quality` where one colour fewer does not, and its own quality.
 
     If `most` colours fall short, it is their palette.
     """
     if summary.fits(most):
-        most = len(summary.keys) + summary.has_clear
+        most = len(summary.weights) + summary.has_clear
         if most <= MIN_COLORS or quality == MAX_QUALITY:
             return palette_from_summary(summary, most), MAX_QUALITY
     points = WeightedColors(to_points(summary.colors, "perceptual"), summary.weights)
     allowed = _HALF_QUALITY_ERROR * (MAX_QUALITY / quality - 1)
 
     def attempt(count: int) -> tuple[np.ndarray, float]:
-        palette = palette_from_summary(summary, count, metric, effort)
+        palette = palette_from_summary(summary, count, metric, effort, dither=dither)
         if summary.fits(count):
             return palette, 0.0
         return palette, points.refine(to_points(palette, "perceptual"), 1).mean_error

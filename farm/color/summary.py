@@ -6,7 +6,8 @@ a photograph gets about 6 bits a channel. Summaries hold whole numbers and merge
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,38 +31,60 @@ _TILE_PIXELS = 1 << 22
 # with stripes or checks, and the sparsest still has a point in every patch of 4 x 4 pixels.
 _EVERY_PIXEL = (1, 0)
 _LATTICES = ((13, 4), (7, 3), (5, 2), (3, 1))
+_PEAK_RARITY = 2048  # A peak has more than one part in so many of the weight.
 _TABLE_SLOTS = 1 << 15
 _CELLS_PER_EFFORT = 5120
 
 
-@dataclass(frozen=True, eq=False)
-class Summary:
-    """The occupied cells of a colour grid, without the pixels that are fully transparent."""
+class Cells(NamedTuple):
+    """The occupied cells of a colour grid."""
 
     keys: np.ndarray  # N sorted uint32; see kernels.histogram.
     sums: np.ndarray  # 5 x N int64: weighted red, green, blue and alpha, then the weight.
     dropped_bits: int  # 0 if each cell is one colour.
-    limit: int  # The most cells that it, or a merger with it, may have.
+
+
+_NO_CELLS = Cells(np.empty(0, np.uint32), np.empty((5, 0), np.int64), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """An image's colours, without the pixels that are fully transparent."""
+
+    grid: Cells
+    # Colours that cover much of the image, such as the levels of a shadow or a blown-out sky. A
+    # coarse grid would blur them, so they have one of their own.
+    peaks: Cells
+    limit: int  # The most cells that either grid may have, here or in a merger with this.
     least_alpha: int
     greatest_alpha: int
+
+    @cached_property
+    def sums(self) -> np.ndarray:
+        return np.hstack([self.grid.sums, self.peaks.sums])
 
     @property
     def weights(self) -> np.ndarray:
         return self.sums[4]
 
     @property
+    def colors(self) -> np.ndarray:
+        """Each cell's mean RGBA, N x 4."""
+        return (self.sums[:4] / self.sums[4].astype(float)).T
+
+    @property
     def has_clear(self) -> bool:
         """Is any pixel fully transparent?"""
         return self.least_alpha == 0
 
+    @property
+    def is_exact(self) -> bool:
+        """Is each cell one colour?"""
+        return self.grid.dropped_bits == self.peaks.dropped_bits == 0
+
     def fits(self, colors: int) -> bool:
         """Would so many palette entries hold every colour exactly?"""
-        return len(self.keys) + self.has_clear <= colors
-
-    @property
-    def colors(self) -> np.ndarray:
-        """Each cell's mean RGBA, N x 4."""
-        return (self.sums[:4] / self.sums[4].astype(float)).T
+        return len(self.weights) + self.has_clear <= colors
 
 
 def summarise(
@@ -69,11 +92,18 @@ def summarise(
     metric: str = "perceptual",
     effort: int = DEFAULT_EFFORT,
     pool: Pool | None = None,
+    peaks: bool = False,
 ) -> Summary:
-    """Summarise H x W x 3|4 pixels. Up to 256 colours, the summary holds every one exactly."""
+    """Summarise H x W x 3|4 pixels. Up to 256 colours, the summary holds every one exactly.
+
+    The perceptual metric always keeps `peaks`.
+    """
+    peaks = peaks or metric == "perceptual"
     wanted = 1000 * (8 + 3 * effort * effort)  # The fewest samples of the whole image.
     period = pixels.shape[0] * pixels.shape[1] / wanted
-    task = partial(_summarise_tile, period=period, metric=metric, limit=_CELLS_PER_EFFORT * effort)
+    task = partial(
+        _summarise_tile, period=period, metric=metric, limit=_CELLS_PER_EFFORT * effort, peaks=peaks
+    )
     tiles = [pixels[rows] for rows in tile_rows(pixels, _TILE_PIXELS)]
     return merge_summaries(map_tiles(task, tiles, pool))
 
@@ -83,7 +113,9 @@ def summarise_colors(colors: np.ndarray, weights: np.ndarray, effort: int) -> Su
     whole_weights = np.clip(weights * float(FLAT_WEIGHT), 1, 2**32 - 1).astype(np.uint64)
     samples = np.sort(color_keys(with_alpha(colors)) << 32 | whole_weights)
     limit = _CELLS_PER_EFFORT * effort
-    return Summary(*_cells(samples, min(limit, max(len(colors) // 3, FEW_COLORS))), limit, 255, 255)
+    return Summary(
+        _cells(samples, min(limit, max(len(colors) // 3, FEW_COLORS))), _NO_CELLS, limit, 255, 255
+    )
 
 
 def merge_summaries(summaries: Iterable[Summary]) -> Summary:
@@ -94,7 +126,9 @@ def merge_summaries(summaries: Iterable[Summary]) -> Summary:
     return reduce(_merge, remaining, first)
 
 
-def _summarise_tile(tile: np.ndarray, period: float, metric: str, limit: int) -> Summary:
+def _summarise_tile(
+    tile: np.ndarray, period: float, metric: str, limit: int, peaks: bool
+) -> Summary:
     tile = kernel_pixels(tile)
     samples, cells = _counted_samples(tile), limit
     if samples is None:
@@ -108,16 +142,28 @@ def _summarise_tile(tile: np.ndarray, period: float, metric: str, limit: int) ->
             samples = np.sort(_sample(tile, _EVERY_PIXEL, metric))
         cells = min(max(seen * 3 // 4, limit // 4), limit)  # A muted image needs fewer.
     samples = samples[samples.searchsorted(np.uint64(1 << 32)) :]  # Transparent pixels have key 0.
-    return Summary(*_cells(samples, cells), limit, *alpha_range(tile))
+    common = samples[:0]
+    if peaks and count_cells(samples, 0) > cells:
+        samples, common = _part_peaks(samples)
+    return Summary(_cells(samples, cells), _cells(common, limit), limit, *alpha_range(tile))
 
 
-def _cells(samples: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, int]:
-    """The keys, the sums and the dropped bits of at most `limit` cells, from sorted samples."""
+def _part_peaks(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted samples in two: those of rare colours, and those of peaks."""
+    keys, running = samples >> 32, np.cumsum(samples & 0xFFFFFFFF, dtype=np.int64)
+    lasts = np.append(np.flatnonzero(keys[1:] != keys[:-1]), len(keys) - 1)
+    is_peak = np.diff(running[lasts], prepend=0) > running[-1] // _PEAK_RARITY
+    chosen = is_peak.repeat(np.diff(lasts, prepend=-1))
+    return samples[~chosen], samples[chosen]
+
+
+def _cells(samples: np.ndarray, limit: int) -> Cells:
+    """At most `limit` cells, from sorted samples."""
     dropped_bits, count = _finest_grid(samples, 0, limit)
     keys, sums = np.empty(count, np.uint32), np.empty((5, count), np.int64)
     if count:
         sum_cells(samples, dropped_bits, keys, sums)
-    return keys, sums, dropped_bits
+    return Cells(keys, sums, dropped_bits)
 
 
 def _lattice(period: float) -> tuple[int, int]:
@@ -151,12 +197,18 @@ def _finest_grid(samples: np.ndarray, dropped_bits: int, limit: int) -> tuple[in
 
 
 def _merge(a: Summary, b: Summary) -> Summary:
+    limit = min(a.limit, b.limit)
+    grids = _merge_cells(a.grid, b.grid, limit), _merge_cells(a.peaks, b.peaks, limit)
+    alphas = min(a.least_alpha, b.least_alpha), max(a.greatest_alpha, b.greatest_alpha)
+    return Summary(*grids, limit, *alphas)
+
+
+def _merge_cells(a: Cells, b: Cells, limit: int) -> Cells:
     keys = np.concatenate([a.keys, b.keys])
     order = keys.argsort(kind="stable")
-    keys, limit = keys[order].astype(np.uint64), min(a.limit, b.limit)
+    keys = keys[order].astype(np.uint64)
     dropped_bits, _ = _finest_grid(keys << 32, max(a.dropped_bits, b.dropped_bits), limit)
     keys = (keys >> dropped_bits << dropped_bits).astype(np.uint32)
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
     sums = np.add.reduceat(np.hstack([a.sums, b.sums]).take(order, axis=1), starts, axis=1)
-    alphas = min(a.least_alpha, b.least_alpha), max(a.greatest_alpha, b.greatest_alpha)
-    return Summary(keys[starts], sums, dropped_bits, limit, *alphas)
+    return Cells(keys[starts], sums, dropped_bits)

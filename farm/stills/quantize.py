@@ -10,9 +10,8 @@ import numpy as np
 from farm.color.fast import quantize_fast
 from farm.color.mapping import map_image
 from farm.color.options import DEFAULT_EFFORT, MAX_COLORS, check_opaque, check_options
-from farm.color.palette import exact_palette
+from farm.color.palette import exact_palette, fit_transparency
 from farm.color.result import Quantized
-from farm.color.space import with_alpha
 from farm.color.tiles import alpha_range
 from farm.errors import InputError
 from farm.media.image import Picture, check_size, read_image
@@ -68,7 +67,8 @@ def quantize(
     picture = _as_picture(image, fixed is not None, max_pixels)
     pixels, pool = picture.pixels, pool or LocalPool()
     if fixed is not None:
-        result = map_image(pixels, _fit_transparency(fixed, pixels), metric, dither, pool, pattern)
+        fixed = fit_transparency(fixed, *alpha_range(pixels))
+        result = map_image(pixels, fixed, metric, dither, pool, pattern, fixed=not shared)
     elif method == "fast":
         result = quantize_fast(pixels, colors, metric, dither, effort, pool, quality, pattern)
     elif (exact := exact_palette(pixels, colors)) is not None:
@@ -120,18 +120,3 @@ def _as_palette(palette: Any) -> np.ndarray:
     if not (shaped and rows.dtype.kind in "iu" and rows.min() >= 0 and rows.max() <= 255):
         raise InputError(wanted)
     return rows.astype(np.uint8)
-
-
-def _fit_transparency(palette: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """A fixed palette, with a transparent entry at its end if the pixels need one."""
-    entries, (least, greatest) = with_alpha(palette), alpha_range(pixels)
-    if greatest == 255 and entries[:, 3].max() < 255:
-        raise InputError("the image has opaque pixels, but the palette has no opaque colour")
-    if least == 0 < entries[:, 3].min() or least < 128 < 255 == entries[:, 3].min():
-        if len(entries) == MAX_COLORS:
-            raise InputError(
-                f"the image has transparency, but the palette's {MAX_COLORS} colours leave no room "
-                "for a transparent one"
-            )
-        return np.vstack([entries, np.zeros(4, np.uint8)])
-    return entries if entries[:, 3].min() < 255 else np.ascontiguousarray(entries[:, :3])

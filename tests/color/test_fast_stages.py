@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scenes import gradient, noise, photograph, shown, with_alpha
 
-from farm.color import clusters, mapping
+from farm.color import clusters, diffusion, mapping
 from farm.color.mapping import map_image
 from farm.color.palette import palette_from_summary
 from farm.color.space import to_colors, to_points
@@ -94,11 +94,10 @@ def plain_floyd_steinberg(greys, strength):
 
 @pytest.mark.parametrize("size", [(1, 70), (70, 1), (64, 3), (65, 40), (140, 150)])
 def test_dither_is_floyd_steinberg(monkeypatch, size):
-    monkeypatch.setattr(mapping, "_SLACK", 0)
-    monkeypatch.setattr(mapping, "_MAX_CELL", 0)
+    monkeypatch.setattr(diffusion, "_MAX_CELL", 0)
     greys = noise(*size)[..., 0].clip(1, 254)
     palette = np.array([[0, 0, 0], [255, 255, 255]], np.uint8)
-    result = map_image(np.dstack([greys] * 3), palette, "rgb", 0.5)
+    result = map_image(np.dstack([greys] * 3), palette, "rgb", 0.5, fixed=True)
     assert (result.indices == plain_floyd_steinberg(greys, 0.5)).mean() > 0.999
 
 
@@ -107,7 +106,7 @@ def test_dither_is_floyd_steinberg(monkeypatch, size):
 def test_full_dither_keeps_the_tone_with_no_seam_between_tiles(monkeypatch, grey, levels):
     monkeypatch.setattr(mapping, "_TILE_PIXELS", 1)
     palette = np.repeat(np.uint8(levels)[:, None], 3, axis=1)
-    output = shown(map_image(np.full((416, 600, 3), grey, np.uint8), palette, "rgb", 1))
+    output = shown(map_image(np.full((416, 600, 3), grey, np.uint8), palette, "rgb", 1, fixed=True))
     assert output[16:].reshape(-1, 16 * 600 * 3).mean(axis=1) == pytest.approx(grey, abs=3)
 
 
@@ -135,8 +134,8 @@ def test_a_photograph_gets_the_finest_grid_within_the_limit():
         shifts = [(dropped + turn) // 4 for turn in (2, 1, 3)]
         return np.unique(image.reshape(-1, 3) >> shifts, axis=0, return_counts=True)[1]
 
-    assert sorted(summary.weights) == sorted(cells(summary.dropped_bits) * FLAT_WEIGHT)
-    assert len(summary.keys) <= summary.limit < len(cells(summary.dropped_bits - 1))
+    assert sorted(summary.weights) == sorted(cells(summary.grid.dropped_bits) * FLAT_WEIGHT)
+    assert len(summary.grid.keys) <= summary.limit < len(cells(summary.grid.dropped_bits - 1))
     assert (summary.sums[:3].sum(axis=1) == image.sum(axis=(0, 1)) * FLAT_WEIGHT).all()
 
 
@@ -145,11 +144,13 @@ def test_summaries_merge_in_any_order_and_stay_small():
     parts.append(noise(50, 100, seed=1))
     summaries = [pickle.loads(pickle.dumps(summarise(part, "rgb", effort=1))) for part in parts]
     whole = merge_summaries(summaries)
-    assert len(whole.keys) <= whole.limit < sum(len(summary.keys) for summary in summaries)
+    assert (
+        len(whole.grid.keys) <= whole.limit < sum(len(summary.grid.keys) for summary in summaries)
+    )
     assert (whole.sums[:3].sum(axis=1) == np.vstack(parts).sum(axis=(0, 1)) * FLAT_WEIGHT).all()
     for order in itertools.permutations(summaries):
         merged = merge_summaries(order)
-        assert np.array_equal(merged.keys, whole.keys)
+        assert np.array_equal(merged.grid.keys, whole.grid.keys)
         assert np.array_equal(merged.sums, whole.sums)
 
 

@@ -71,7 +71,7 @@ def test_the_whole_budget_is_used_and_mse_is_true(scene, colors, metric, dither)
 @modes
 def test_entries_that_no_pixel_takes_are_replaced(monkeypatch, metric, dither):
     useless = np.array([[0, 0, 0], [90, 90, 90], [255, 0, 255], [0, 255, 0]], np.uint8)
-    monkeypatch.setattr(fast, "palette_from_summary", lambda *_: useless)
+    monkeypatch.setattr(fast, "palette_from_summary", lambda *_, **__: useless)
     image = photograph(60, 80)[..., 0] // 3
     assert_whole_budget(farm.quantize(image, 6, metric=metric, dither=dither), 6)
 
