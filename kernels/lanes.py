@@ -2,7 +2,8 @@
 
 LLVM does not vectorise an argmin, a gather or error diffusion by itself. These values are its own
 portable vectors, which it lays out on whatever registers the CPU has. Every operation rounds as
-IEEE 754 says and every sum has a fixed order, so results do not depend on the CPU.
+IEEE 754 says and every sum has a fixed order, so results do not depend on the CPU. Loads, stores
+and gathers check their positions only in the debug mode.
 """
 
 import operator
@@ -14,7 +15,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from farm.kernels.jit import Function, helper
+from farm.kernels.jit import CHECK_BOUNDS, Function, helper
 
 LANES = 64
 intrinsic: Any = extending.intrinsic  # Its stubs would have callers pass the typing context.
@@ -144,13 +145,16 @@ _define([minimum], _extreme("<"))
 _define([maximum], _extreme(">"))
 
 
+def _reduce(builder: Any, emit: Callable[..., Any], vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        halves = (_shuffle(builder, vector, range(at, at + half)) for at in (0, half))
+        vector = emit(builder, *halves)
+    return builder.extract_element(vector, _I32(0))
+
+
 def _reduction(emit: Callable[..., Any]) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = values[0]
-        while half := vector.type.count // 2:
-            halves = (_shuffle(builder, vector, range(at, at + half)) for at in (0, half))
-            vector = emit(builder, *halves)
-        return builder.extract_element(vector, _I32(0))
+        return _reduce(builder, emit, values[0])
 
     return intrinsic(lambda typing, vector: (vector.dtype(vector), lower))
 
@@ -243,14 +247,24 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
     return bits(bits), lambda c, builder, s, v: builder.cttz(v[0], cgutils.true_bit)
 
 
+def _check(context: Any, builder: Any, array: Any, at: Any, size: int) -> None:
+    """Raise IndexError unless the array has `size` bytes from the flat position `at` on."""
+    first, length = builder.mul(at, array.itemsize), builder.mul(array.nitems, array.itemsize)
+    for byte in first, builder.add(first, at.type(size - 1)):
+        cgutils.do_boundscheck(context, builder, byte, length)
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any, pointee: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.bitcast(builder.gep(data, [values[1]]), pointee.as_pointer())
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    if CHECK_BOUNDS and isinstance(pointee, ir.VectorType):
+        size = pointee.count * context.get_abi_sizeof(pointee.element)
+        _check(context, builder, array, values[1], size)
+    return builder.bitcast(builder.gep(array.data, [values[1]]), pointee.as_pointer())
 
 
 @intrinsic
 def load(typing: Any, array: Any, at: Any) -> Any:
-    """Bytes or 32-bit numbers of a contiguous array from the flat position `at` on. Unchecked."""
+    """Bytes or 32-bit numbers of a contiguous array from the flat position `at` on."""
     kind = _kind(array.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -263,7 +277,7 @@ def load(typing: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
-    """Write a vector to a contiguous array from the flat position `at` on. Unchecked."""
+    """Write a vector to a contiguous array from the flat position `at` on."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         value = values[2]
@@ -276,7 +290,7 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
 
 @intrinsic
 def load_triples(typing: Any, array: Any, at: Any) -> Any:
-    """Bytes from `at` on, three to a lane; each lane's highest byte is a copy. Unchecked."""
+    """Bytes from `at` on, three to a lane; each lane's highest byte is a copy."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         layout = ir.VectorType(_I8, 3 * LANES)
@@ -289,7 +303,7 @@ def load_triples(typing: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def load_quads(typing: Any, array: Any, at: Any) -> Any:
-    """Bytes from `at` on, four to a lane. Unchecked."""
+    """Bytes from `at` on, four to a lane."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values, _LAYOUT[_INTS]), align=1)
@@ -310,10 +324,14 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def gather(typing: Any, array: Any, positions: Any) -> Any:
-    """The four bytes at each flat position of a contiguous array, as integers. Unchecked."""
+    """The four bytes at each flat position of a contiguous array, as integers."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
+        source = context.make_array(array)(context, builder, values[0])
+        for symbol in "<>" if CHECK_BOUNDS else "":
+            extreme = builder.sext(_reduce(builder, _extreme(symbol), values[1]), cgutils.intp_t)
+            _check(context, builder, source, extreme, 4)
+        data = source.data
         addresses = builder.gep(data, [values[1]], source_etype=context.get_data_type(array.dtype))
         addresses.type = ir.VectorType(data.type, LANES)  # llvmlite assumes a single address.
         addresses = builder.bitcast(addresses, ir.VectorType(_I8.as_pointer(), LANES))
