@@ -4,6 +4,8 @@ They are worked out when first needed, for the nodes of a grid over the RGB cube
 is a blend of the four nodes of the tetrahedron around it, so a grey blends only greys.
 """
 
+from typing import Any
+
 import numpy as np
 
 from farm.kernels.color import channel, read_run
@@ -79,7 +81,7 @@ def _nearest_mean(
     points: np.ndarray, used: np.ndarray, shares: np.ndarray, work: np.ndarray
 ) -> int:
     """Wolfe's algorithm: which of K x 4 points have the mean nearest to 0. Returns how many."""
-    count = np.int64(1)
+    count: Any = np.int64(1)
     used[0], shares[0] = 0, 1.0
     for entry in range(len(points)):
         if points[entry, 3] < points[used[0], 3]:
@@ -197,7 +199,7 @@ def bring_into_gamut(
             if unknown:
                 store(wanted, 0, node)
                 while unknown:
-                    number = np.int64(wanted[lowest_bit(unknown)])
+                    number: Any = np.int64(wanted[lowest_bit(unknown)])
                     unknown &= unknown - 1
                     if not nodes[number, _COLOR]:
                         _fill_node(number, entries, axes, nodes)
@@ -235,7 +237,7 @@ def mix_in_order(
             turn = np.int64(x) * 40503 + row * 27146 & RANKS - 1
             own, node, exact = indices[y, x], 0, True
             for number in range(3):
-                level = np.int64(pixels[y, x, number])
+                level: Any = np.int64(pixels[y, x, number])
                 exact &= level == palette[own, number]
                 node = node * _SIDE + (level * _RANKS_PER_LEVEL + turn >> 16)
             if exact or palette[own, 3] < 255:

@@ -12,7 +12,7 @@ from farm.kernels.memo import ENTRY_SLOT_BITS
 # With a designed palette, a pixel aims a little short of the colour that it is owed, and passes on
 # a limited error. Both keep distant entries from showing as specks.
 _AIM, _LIMIT_SPACINGS = 0.9, 1.5
-# The squared spacings of error that a repeated entry may cost: in a smooth area, and more in texture.
+# The squared spacings of error that a repeated entry may cost anywhere, and on top in texture.
 _SMOOTH_SLACK, _TEXTURE_SLACK = 0.1, 0.4
 # With a fixed palette every error must be made up for, so only a large one leaks, and slowly.
 _LEAK_SPACINGS, _FIXED_LIMIT_SPACINGS, _NO_LIMIT = 1.5, 2.0, 2000.0

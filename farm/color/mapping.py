@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from farm.color.clusters import make_codebook
-from farm.color.diffusion import plan_diffusion
+from farm.color.diffusion import Diffusion, plan_diffusion
 from farm.color.result import Quantized
 from farm.color.space import to_points, with_alpha
 from farm.color.tiles import alpha_range, kernel_pixels, map_tiles, read_only, tile_rows
@@ -106,7 +106,8 @@ class _TileMapper:
         # A mean is right only in the space that the errors were diffused in.
         self._perceptual = metric == "perceptual" and not (fixed and diffused)
         points = to_points(self._entries, "perceptual" if self._perceptual else "rgb")
-        self.diffusion, self._limit_gamut = None, False
+        self.diffusion: Diffusion | None = None
+        self._limit_gamut = False
         if diffused:
             # Entries that are partly transparent would let each alpha mix other colours.
             solid = len(self._mixable) > 0 and bool(np.isin(self._entries[:, 3], (0, 255)).all())
@@ -124,7 +125,8 @@ class _TileMapper:
         slot_bits = min(max(count.bit_length() - 2, 10), 17)  # The cache stays within 512 kB.
         search = self._codebook, self._perceptual, translucent, slot_bits
         if self.diffusion is not None:
-            map_dithered(self._in_gamut(pixels), *search, *self.diffusion, indices)
+            source = self._in_gamut(pixels, self.diffusion) if self._limit_gamut else pixels
+            map_dithered(source, *search, *self.diffusion, indices)
         else:
             map_nearest(pixels, *search, padded)
             if self._dither and len(self._mixable):
@@ -139,13 +141,12 @@ class _TileMapper:
         error = measure(pixels[-rows:], padded, self._packed, translucent, seen)
         return indices, error, seen != UNSEEN
 
-    def _in_gamut(self, pixels: np.ndarray) -> np.ndarray:
+    def _in_gamut(self, pixels: np.ndarray, diffusion: Diffusion) -> np.ndarray:
         """Without colours that no mixture has: their error would pile up, and bleed."""
-        if not self._limit_gamut:
-            return pixels
         count = pixels.shape[0] * pixels.shape[1]
         moved = np.empty(count + -count % LANES, np.int32)
-        bring_into_gamut(pixels, *self._mixtures(), *self.diffusion[2:], moved)
+        exact = diffusion.palette, diffusion.entries, diffusion.scramble
+        bring_into_gamut(pixels, *self._mixtures(), *exact, moved)
         return read_only(moved[:count].view(np.uint8).reshape(*pixels.shape[:2], 4))
 
     def _mixtures(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
