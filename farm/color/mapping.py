@@ -126,7 +126,8 @@ class _TileMapper:
         search = self._codebook, self._perceptual, translucent, slot_bits
         if self.diffusion is not None:
             source = self._in_gamut(pixels, self.diffusion) if self._limit_gamut else pixels
-            map_dithered(source, *search, *self.diffusion, indices)
+            arguments = (source, *search, *self.diffusion, indices)
+            map_dithered(*arguments)
         else:
             map_nearest(pixels, *search, padded)
             if self._dither and len(self._mixable):

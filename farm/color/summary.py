@@ -31,7 +31,7 @@ _TILE_PIXELS = 1 << 22
 # with stripes or checks, and the sparsest still has a point in every patch of 4 x 4 pixels.
 _EVERY_PIXEL = (1, 0)
 _LATTICES = ((13, 4), (7, 3), (5, 2), (3, 1))
-_PEAK_RARITY = 2048  # A peak has more than one part in so many of the weight.
+_MAX_PEAKS = 2048  # A peak has more than one part in so many of the weight.
 _TABLE_SLOTS = 1 << 15
 _CELLS_PER_EFFORT = 5120
 
@@ -55,7 +55,7 @@ class Summary:
     # Colours that cover much of the image, such as the levels of a shadow or a blown-out sky. A
     # coarse grid would blur them, so they have one of their own.
     peaks: Cells
-    limit: int  # The most cells that either grid may have, here or in a merger with this.
+    limit: int  # The most cells that the grid may have, here or in a merger with this.
     least_alpha: int
     greatest_alpha: int
 
@@ -145,14 +145,14 @@ def _summarise_tile(
     common = samples[:0]
     if peaks and count_cells(samples, 0) > cells:
         samples, common = _part_peaks(samples)
-    return Summary(_cells(samples, cells), _cells(common, limit), limit, *alpha_range(tile))
+    return Summary(_cells(samples, cells), _cells(common, _MAX_PEAKS), limit, *alpha_range(tile))
 
 
 def _part_peaks(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sorted samples in two: those of rare colours, and those of peaks."""
     keys, running = samples >> 32, np.cumsum(samples & 0xFFFFFFFF, dtype=np.int64)
     lasts = np.append(np.flatnonzero(keys[1:] != keys[:-1]), len(keys) - 1)
-    is_peak = np.diff(running[lasts], prepend=0) > running[-1] // _PEAK_RARITY
+    is_peak = np.diff(running[lasts], prepend=0) > running[-1] // _MAX_PEAKS
     chosen = is_peak.repeat(np.diff(lasts, prepend=-1))
     return samples[~chosen], samples[chosen]
 
@@ -198,7 +198,7 @@ def _finest_grid(samples: np.ndarray, dropped_bits: int, limit: int) -> tuple[in
 
 def _merge(a: Summary, b: Summary) -> Summary:
     limit = min(a.limit, b.limit)
-    grids = _merge_cells(a.grid, b.grid, limit), _merge_cells(a.peaks, b.peaks, limit)
+    grids = _merge_cells(a.grid, b.grid, limit), _merge_cells(a.peaks, b.peaks, _MAX_PEAKS)
     alphas = min(a.least_alpha, b.least_alpha), max(a.greatest_alpha, b.greatest_alpha)
     return Summary(*grids, limit, *alphas)
 
