@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from farm.kernels.events import Queue, new_queue, schedule, schedule_hop, take_earliest
+from farm.kernels.events import Queue, new_queue, schedule, schedule_hop, take_earliest, unsigned
 from farm.kernels.jit import helper, kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -124,13 +124,13 @@ def advance(network: Network) -> tuple[int, int]:
             return kind, subject
         channel = subject
         if kind != _FREED:
-            message = messages[subject]
+            message = messages[unsigned(subject)]
             if kind != _ARRIVED:
                 message.tail = now
                 if message.following:  # Scheduling one at a time keeps the heap small.
                     follower = _new_message(network)
-                    messages[follower] = message
-                    messages[follower].following -= 1
+                    messages[unsigned(follower)] = message
+                    messages[unsigned(follower)].following -= 1
                     leaves = now + traffic.overhead * (kind == SPACED)
                     schedule(network.queue, leaves, kind, follower)
             if message.node == message.goal:
@@ -141,10 +141,10 @@ def advance(network: Network) -> tuple[int, int]:
                 channel = 2 * message.node + 1
             else:
                 channel = 2 * _child_towards(network, message.node, message.goal)
-            waiting = channels[channel]
+            waiting = channels[unsigned(channel)]
             message.next = 0
             if waiting.first:
-                messages[waiting.last].next = subject
+                messages[unsigned(waiting.last)].next = subject
                 waiting.last = subject
                 continue
             waiting.first = waiting.last = subject
@@ -158,23 +158,23 @@ def advance(network: Network) -> tuple[int, int]:
 @helper
 def _transmit(network: Network, number: int, now: float) -> None:
     """The channel is free, so the first message of its queue goes on the wire."""
-    channel, far = network.channels[number], number >> 1
-    link, subject = network.nodes[far], channel.first
-    message, start = network.messages[subject], now
+    channel, far = network.channels[unsigned(number)], number >> 1
+    link, subject = network.nodes[unsigned(far)], channel.first
+    message, start = network.messages[unsigned(subject)], now
     if link.duplex_byte_time:
-        both = network.channels[2 * far]
+        both = network.channels[unsigned(2 * far)]
         start = max(now, both.duplex_free)
         both.duplex_free = start + message.size * link.duplex_byte_time
     channel.bytes += message.size
     channel.free = max(start + message.size * link.byte_time, message.tail)
     message.tail = arrival = channel.free + link.latency
     message.node = link.parent if message.upward else far
-    if message.node == message.goal:
-        schedule(network.queue, arrival, _ARRIVED, subject)
+    if network.traffic.cut_through and message.node != message.goal:
+        arrival = start + network.traffic.header * link.byte_time + link.latency
+    if message.upward:  # A branch, so that the processor need not wait to know the lane.
+        schedule_hop(network.queue, 1, arrival, _ARRIVED, subject)
     else:
-        if network.traffic.cut_through:
-            arrival = start + network.traffic.header * link.byte_time + link.latency
-        schedule_hop(network.queue, number & 1, arrival, _ARRIVED, subject)
+        schedule_hop(network.queue, 0, arrival, _ARRIVED, subject)
     channel.first = message.next
     if channel.first:
         schedule(network.queue, channel.free, _FREED, number)
@@ -183,16 +183,16 @@ def _transmit(network: Network, number: int, now: float) -> None:
 @helper
 def _child_towards(network: Network, node: int, goal: int) -> int:
     nodes, children = network.nodes, network.children
-    if nodes[goal].parent == node:
+    if nodes[unsigned(goal)].parent == node:
         return goal
-    low, high = nodes[node].first_child, nodes[node].last_child
+    low, high = nodes[unsigned(node)].first_child, nodes[unsigned(node)].last_child
     while low < high:
         middle = (low + high + 1) // 2
-        if nodes[children[middle]].place <= nodes[goal].place:
+        if nodes[unsigned(children[unsigned(middle)])].place <= nodes[unsigned(goal)].place:
             low = middle
         else:
             high = middle - 1
-    return children[low]
+    return children[unsigned(low)]
 
 
 @helper
@@ -200,7 +200,7 @@ def _new_message(network: Network) -> int:
     traffic = network.traffic
     subject = traffic.unused
     if subject:
-        traffic.unused = network.messages[subject].next
+        traffic.unused = network.messages[unsigned(subject)].next
         return subject
     traffic.messages += 1
     return traffic.messages

@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -96,6 +97,7 @@ class Topology:
         return self
 
 
+@cache
 def presets() -> dict[str, Path]:
     """The topologies that ship with the package: inside it when installed, else beside it."""
     package = Path(__file__).parents[1]
@@ -150,6 +152,7 @@ def show_value(key: str, value: Any) -> str:
     return ":".join(f"{speed:g}" for speed in value) if key == "speeds" else str(value)
 
 
+@lru_cache(maxsize=16)  # Scripts load the same preset for every call of `simulate`.
 def _read(text: str, name: str) -> Topology:
     try:
         table = tomllib.loads(text)
