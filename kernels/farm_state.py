@@ -32,10 +32,13 @@ WORKER = np.dtype(
         ("free", "f8"),  # When it has done all that it is committed to.
         ("busy", "f8"),
         ("tasks", "i8"),
+        ("wanting_since", "i8"),  # Its place among all the requests for a chunk.
         ("held", "i4"),  # Chunks that it has not yet answered.
-        ("next", "i4"),  # In the queue of workers that want a chunk; -1 outside it.
+        ("next", "i4"),  # In its queue of workers that want a chunk; -1 outside it.
     ]
 )
+# The ends of a queue of workers that want a chunk. Those whose messages are paced queue apart.
+WANTING = np.dtype([("first", "i8"), ("last", "i8")])
 # Large messages in one direction: how many may be under way, and how many are.
 PACING = np.dtype([("window", "i8"), ("under_way", "i8")])
 _SETTINGS = [
@@ -46,9 +49,10 @@ _SETTINGS = [
 _PROGRESS = [
     *((name, "i8") for name in ("depth", "remaining", "next_task", "next_group", "returned")),
     *((name, "i8") for name in ("handed_out", "answered", "failures", "unused", "slots", "spans")),
-    # The ends of two queues: workers that want a chunk, and large results that wait to leave.
-    *((name, "i8") for name in ("first_wanting", "last_wanting", "first_result", "last_result")),
-    ("blocked", "i8"),
+    ("requests", "i8"),
+    ("first_result", "i8"),  # The ends of the queue of large results that wait to leave.
+    ("last_result", "i8"),
+    ("blocked", "i8"),  # Whether the next chunk is large, and has to wait for an acknowledgement.
     ("owed", "f8"),  # The master's work on results, which it does after handing out.
 ]
 STATE = np.dtype(_SETTINGS + _PROGRESS)
@@ -62,6 +66,7 @@ class Farm(NamedTuple):
     workers: np.ndarray
     chunks: np.ndarray  # No chunk has the number 0.
     returned: np.ndarray  # A heap of ranges that came back: first task, order, group, count.
+    wanting: np.ndarray  # Workers that are not paced, and those that are.
     pacing: np.ndarray  # For sends, and for results.
     spans: np.ndarray
 

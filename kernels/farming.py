@@ -56,6 +56,7 @@ def run_farm(
     workers: np.ndarray,
     chunks: np.ndarray,
     returned: np.ndarray,
+    wanting: np.ndarray,
     pacing: np.ndarray,
     spans: np.ndarray,
     nodes: np.ndarray,
@@ -76,13 +77,14 @@ def run_farm(
     queue = Queue(heap, rings, lanes, counts[0])
     network = Network(nodes, children, channels, messages, traffic[0], queue)
     state = states[0]
-    farm = Farm(state, groups, workers, chunks, returned, pacing, spans)
+    farm = Farm(state, groups, workers, chunks, returned, wanting, pacing, spans)
     most_spans = len(spans) - _MOST_SPANS_PER_STEP if len(spans) else 0
     while state.spans <= most_spans and state.returned < len(returned):
-        if state.remaining and state.first_wanting and not state.blocked:
+        node = _longest_waiting(farm) if state.remaining else 0
+        if node:
             if network.traffic.steps_left <= 0:
                 break
-            _hand_out(farm, network)
+            _hand_out(farm, network, node)
             continue
         if state.owed:
             occupy(farm, 0, 0.0, state.owed, RECEIVE, -1)
@@ -121,9 +123,18 @@ def run_farm(
 
 
 @helper
-def _hand_out(farm: Farm, network: Network) -> None:
-    """Send the next chunk to the worker that has wanted one for longest."""
-    state, traffic, node = farm.state, network.traffic, farm.state.first_wanting
+def _longest_waiting(farm: Farm) -> int:
+    """The worker that has wanted a chunk for longest and can be sent one, or 0."""
+    near, far = farm.wanting[0].first, 0 if farm.state.blocked else farm.wanting[1].first
+    if near and far:
+        return near if farm.workers[near].wanting_since < farm.workers[far].wanting_since else far
+    return near + far
+
+
+@helper
+def _hand_out(farm: Farm, network: Network, node: int) -> None:
+    """Send the next chunk to the worker at the head of its queue."""
+    state, traffic = farm.state, network.traffic
     worker = farm.workers[node]
     if worker.held < state.depth:
         total, workers = farm.groups[len(farm.groups) - 1].end, len(farm.workers) - 1
@@ -165,7 +176,8 @@ def _hand_out(farm: Farm, network: Network) -> None:
         chunk.left_at = occupy(farm, 0, traffic.now, traffic.overhead * sends, SEND, first)
         post(network, chunk.left_at + traffic.overhead, SPACED, 0, node, sends, size, number)
         worker.held += 1
-    state.first_wanting, worker.next = worker.next, -1
+        state.blocked = 0
+    farm.wanting[int(node >= state.first_paced_worker)].first, worker.next = worker.next, -1
     _want(farm, node)
 
 
@@ -229,11 +241,13 @@ def _want(farm: Farm, node: int) -> None:
     """Queue a worker that has room for another chunk."""
     state, worker = farm.state, farm.workers[node]
     if worker.next < 0 and worker.held < state.depth:
-        if state.first_wanting:
-            farm.workers[state.last_wanting].next = node
+        queue = farm.wanting[int(node >= state.first_paced_worker)]
+        if queue.first:
+            farm.workers[queue.last].next = node
         else:
-            state.first_wanting = node
-        state.last_wanting, worker.next = node, 0
+            queue.first = node
+        state.requests += 1
+        queue.last, worker.next, worker.wanting_since = node, 0, state.requests
 
 
 @helper

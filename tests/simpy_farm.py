@@ -135,8 +135,12 @@ class SimpyFarm:
         self.window = dict.fromkeys(("down", "up"), rules.pacing_window(0, 9e9, self.round_trip))
         self.under_way, self.announced = Counter(), deque()
         while True:
-            while ranges and wanting:
-                if held[worker := wanting[0]] < depth:
+            blocked = False
+            while ranges:
+                ready = (w for w in wanting if not blocked or w <= topology.workers_with_master)
+                if not (worker := next(ready, 0)):
+                    break
+                if held[worker] < depth:
                     if self.auto:
                         size = rules.chunk_size(rules.AUTO, wanted, total, remaining, workers, 0)
                     taken = ranges[0][: size if self.auto else next(sizes)]
@@ -145,13 +149,15 @@ class SimpyFarm:
                     )
                     if self.is_paced(worker, chunk.send):
                         if self.under_way["down"] >= self.window["down"]:
-                            break
+                            blocked = True
+                            continue
                         self.under_way["down"] += 1
                     ranges[:1] = filter(None, [ranges[0][len(taken) :]])
                     remaining -= len(taken)
                     held[worker] += 1
+                    blocked = False
                     yield from self.send(0, worker, chunk.tasks, lambda c=chunk: self.arrive(c))
-                wanting.popleft()
+                wanting.remove(worker)
                 if held[worker] < depth:
                     wanting.append(worker)
             if owed:

@@ -9,7 +9,7 @@ import numpy as np
 from farm.errors import FarmError, InputError
 from farm.kernels.broadcast import BROADCAST, RELAY, run_broadcast
 from farm.kernels.events import EVENT
-from farm.kernels.farm_state import CHUNK, PACING, STATE, WORKER
+from farm.kernels.farm_state import CHUNK, PACING, STATE, WANTING, WORKER
 from farm.kernels.farming import run_farm
 from farm.kernels.transport import new_traffic
 from farm.model.steps import Step
@@ -138,15 +138,18 @@ class _FarmRun:
         state["schedule"] = schedule.NAMES.index(step.schedule)
         state["wanted"] = 1 if step.schedule == "auto" else step.chunk
         state["prefetch"] = state["depth"] = topology.prefetch
-        state["first_paced_worker"] = 1 + (topology.workers_with_master if step.paced else count)
+        near = min(topology.workers_with_master, count) if step.paced else count
+        state["first_paced_worker"] = near + 1
         state["round_trip"] = round_trip = machine.round_trip()
         state["master_seconds"], state["startup"] = step.master_seconds, topology.startup
         state["mtbf"], state["random"] = (math.inf, 0) if seed is None else (topology.mtbf, seed)
-        state["remaining"], state["first_wanting"], state["last_wanting"] = step.tasks, 1, count
+        state["remaining"], state["requests"] = step.tasks, count
 
         self.workers = workers = np.zeros(count + 1, WORKER)
         workers["speed"][1:], workers["one_way"] = machine.speeds, machine.one_way[: count + 1]
-        workers["next"][:-1] = np.arange(1, count + 1)
+        workers["wanting_since"][1:] = workers["next"][:-1] = np.arange(1, count + 1)
+        workers["next"][near] = 0
+        self.wanting = np.array([(near > 0, near), ((near + 1) * (near < count), count)], WANTING)
         chunks = most_chunks(step, topology)
         self.chunks, self.returned = np.empty(chunks + 1, CHUNK), np.empty(4, EVENT)
         self.pacing = np.array([(schedule.pacing_window(0, math.inf, round_trip), 0)] * 2, PACING)
@@ -166,7 +169,7 @@ class _FarmRun:
                 "would not end; use shorter tasks or smaller chunks"
             )
         farm = self.states, self.step.groups, self.workers, self.chunks, self.returned
-        return run_farm(*farm, self.pacing, self.spans, *self.network)
+        return run_farm(*farm, self.wanting, self.pacing, self.spans, *self.network)
 
     def take_spans(self) -> np.ndarray:
         count, self.state["spans"] = self.state["spans"], 0
