@@ -14,6 +14,7 @@ from farm.cli.model_flags import Text, parameter
 from farm.cli.pool import local_pool
 from farm.errors import InputError
 from farm.files import Outputs
+from farm.model import keys, units
 from farm.model.topology import DEFAULT, RATE_KEYS, TIME_KEYS
 from farm.papers.settings import PAPER_DEFAULTS
 from farm.pools import mpi_pool
@@ -125,18 +126,14 @@ def command(
     from farm.model.limits import check_timeline
     from farm.report import tables, terminal
     from farm.studies.sweep import run_study
-    from farm.studies.sweep_plan import PARAMETERS, read_study
+    from farm.studies.sweep_plan import read_study
 
+    given = check_flags(context.params)
     topologies = [topology] if Path(topology).is_file() else _split("topology", topology)
     inputs = [workload, task_times, *topologies]
     outputs = Outputs(inputs, force=force)
     csv_out = outputs.add(csv_file(csv, json)) or csv
     report_out, trace_out = outputs.add(report), outputs.add(trace)
-    given: dict[str, Any] = {
-        key: value if isinstance(value, bool) else _split(key, value)
-        for key in PARAMETERS
-        if (value := context.params[key]) not in (None, False)
-    }
     study = read_study(workload, topologies, task_times, column, deadline, **given)
     plans = None if deadline and not workers else study.plans()
     for plan in plans if trace and plans else ():
@@ -170,6 +167,20 @@ def command(
         from farm.report.model_page import write_sweep_page
 
         write_sweep_page(report_out, sweep, measured.sections() if measured else ())
+
+
+def check_flags(params: dict[str, Any]) -> dict[str, Any]:
+    """The model's flags as lists. It reads no file, as `farm submit` calls it before it queues."""
+    from farm.studies.sweep_plan import PARAMETERS, read_axes
+
+    given = {
+        key: value if value is True else _split(key, value)
+        for key in PARAMETERS
+        if (value := params[key]) not in (None, False)
+    }
+    read_axes(given)
+    keys.read_table({"deadline": params["deadline"]}, {"deadline": keys.optional(units.seconds)})
+    return given
 
 
 def _plan_to_emulate(plans: "list[Plan] | None", inputs: list[Any]) -> "Plan":

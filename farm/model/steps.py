@@ -72,6 +72,8 @@ def as_run(workload: Workload, topology: Topology) -> Topology:
     if recorded := [farm for farm in farms if farm.schedule]:
         largest = max(recorded, key=lambda farm: farm.count)
         changes = {"schedule": largest.schedule, "chunk": largest.chunk}
+    if changes.get("schedule", topology.schedule) == "auto":
+        changes["chunk"] = None  # It chooses its own.
     if workload.overhead > topology.overhead:
         origins = {**topology.origins, "overhead": "recorded with the workload"}
         changes |= {"overhead": workload.overhead, "origins": origins}

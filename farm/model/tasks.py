@@ -54,7 +54,7 @@ class Tasks:
     ) -> None:
         values = (count, operations, seconds, send, receive, send_records, receive_records)
         given = dict(zip(TASK_KEYS, values, strict=True)) | unknown
-        vars(self).update(keys.read_table(given, TASK_KEYS | {"count": units.whole(0, MAX_TASKS)}))
+        vars(self).update(keys.read_table(given, TASK_KEYS))
 
 
 class TaskTable(Sequence[Tasks]):

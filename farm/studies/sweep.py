@@ -148,15 +148,17 @@ def _search(
             points[workers] = _run_plans([plan], pool)[0]
         return points[workers].simulation.farm_s_high
 
-    most, workers = min(_most_tasks(first), MAX_WORKERS), 1
+    most, workers, crowded = min(_most_tasks(first), MAX_WORKERS), 1, False
     while time_on(workers) > deadline and workers < most:
-        if workers >= 8 and time_on(workers) > 0.999 * time_on(1 << workers.bit_length() - 4):
+        earlier = 1 << max(workers.bit_length() - 4, 0)  # Three doublings ago.
+        if workers >= 8 and time_on(workers) > 0.999 * time_on(earlier):
             break
+        larger = (workers + most + 1) // 2 if crowded else min(2 * workers, most)
         try:
-            time_on(larger := min(2 * workers, most))
+            time_on(larger)
             workers = larger
-        except InputError:  # The topology has no room for so many, so try halfway there.
-            most = (workers + larger) // 2
+        except InputError:  # The topology has no room for so many, so go halfway from now on.
+            most, crowded = larger - 1, True
 
     while True:
         tried = sorted(points)

@@ -21,6 +21,7 @@ from farm.model.variation import VARIATION_KEYS, Variation, usual_cv
 from farm.model.workload import (
     UNIFORM_KEYS,
     Farm,
+    Phase,
     Workload,
     load_workload,
     one_farm,
@@ -109,8 +110,7 @@ def read_study(
     deadline: Any = None,
     **parameters: Any,
 ) -> Study:
-    given = {key: value for key, value in parameters.items() if value is not None}
-    axes = keys.read_table(given, {key: _axis(parse) for key, parse in PARAMETERS.items()})
+    axes = read_axes(parameters)
     with keys.naming("topology"):
         sources = _axis(_path_or(Topology))(topology)
     count = len(sources) * math.prod(map(len, axes.values()))
@@ -127,6 +127,12 @@ def read_study(
     with keys.naming("deadline"):
         deadline = keys.optional(units.seconds)(deadline)
     return Study(topologies, axes, cache(build), defaults, deadline, notes)
+
+
+def read_axes(parameters: dict[str, Any]) -> dict[str, list[Any]]:
+    """The values of each parameter that was given."""
+    given = {key: value for key, value in parameters.items() if value is not None}
+    return keys.read_table(given, _AXES)
 
 
 def has_several(value: Any) -> bool:
@@ -187,17 +193,17 @@ def _overridden(workload: Workload, chosen: dict[str, Any]) -> Workload:
     """A parameter wins over what a recording says of itself."""
     if "overhead" in chosen and workload.overhead:
         workload = replace(workload, overhead=0)
-    changes = {"chunk": None} if "schedule" in chosen else {}
-    changes |= {key: chosen[key] for key in ("schedule", "chunk") if key in chosen}
-    if not changes:
+    if not chosen.keys() & {"schedule", "chunk"}:
         return workload
-    phases = [
-        replace(phase, **changes)  # type: ignore[arg-type]
-        if isinstance(phase, Farm) and (phase.schedule or phase.chunk)
-        else phase
-        for phase in workload.phases
-    ]
-    return replace(workload, phases=tuple(phases))
+
+    def rescheduled(phase: Phase) -> Phase:
+        if not isinstance(phase, Farm) or not (phase.schedule or phase.chunk):
+            return phase
+        # As in farm.map, a chunk size alone turns auto into dynamic.
+        own = "dynamic" if phase.schedule == "auto" else phase.schedule
+        return replace(phase, schedule=chosen.get("schedule", own), chunk=chosen.get("chunk"))
+
+    return replace(workload, phases=tuple(map(rescheduled, workload.phases)))
 
 
 def _path_or(kind: type) -> keys.Parser:
@@ -220,3 +226,6 @@ def _axis(parse: keys.Parser) -> Callable[[Any], list[Any]]:
         return values
 
     return parse_all
+
+
+_AXES = {key: _axis(parse) for key, parse in PARAMETERS.items()}
