@@ -4,6 +4,7 @@ Messages take the pool's own path, so the figures are those that a farm meets: M
 with pickling and polling.
 """
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from farm.pools.schedule import LARGE_BYTES
 from farm.studies.echo import LARGEST, ROUND_TRIPS, SAMPLE_S, echo_in_turn, timed
 
 SAMPLES = 5  # of each figure
-_ROUNDS = 6  # of echoes in one sample of the duplex limit
+_ECHOES, _ECHO_S = 24, 0.015  # in one sample of the duplex limit, and the length of each
 _STREAMS = 4  # As many large messages as the pool keeps under way, in both directions together.
 
 ORIGINS = {
@@ -88,16 +89,10 @@ def measure_figures(pool: MpiPool) -> dict[str, Figure]:
     on_links = trips.value - 2 * (figures["overhead"].value + local_latency)
     figures["latency"] = Figure(max(0.0, on_links) / 4, trips.spread)
 
-    distant = [rank - 1 for node in nodes[1:] for rank in node]
-    if len(distant) >= _STREAMS:
-        workers, one_way = (
-            distant[:: len(distant) // _STREAMS][:_STREAMS],
-            figures["bandwidth"].value,
-        )
-        rates = [_echo_rate(pool, workers, one_way) for _ in range(SAMPLES)]
-        figures["duplex"] = Figure.of(
-            [min(max(rate, 1.01 * one_way), 2 * one_way) for rate in rates]
-        )
+    if sum(map(len, nodes[1:])) >= _STREAMS:
+        one_way = figures["bandwidth"].value
+        rates = [_echo_rate(pool, one_way) for _ in range(SAMPLES)]
+        figures["duplex"] = Figure.of([min(max(rate, one_way), 2 * one_way) for rate in rates])
     return figures
 
 
@@ -119,35 +114,41 @@ def _echo(payload: bytes) -> bytes:
     return payload
 
 
-def _echo_rate(pool: MpiPool, workers: Sequence[int], bandwidth: float) -> float:
+def _echo_afar(masters_host: str, payload: bytes) -> bytes:
+    """An echo, from which the workers on the master's own node sit out."""
+    if os.uname().nodename != masters_host:
+        return payload
+    time.sleep(_ECHOES * _ECHO_S)
+    return b""
+
+
+def _echo_rate(pool: MpiPool, bandwidth: float) -> float:
     """What the master's link carries in both directions together, when both are kept full."""
-    payload = bytes(int(min(max(bandwidth * SAMPLE_S / 8, 2 * LARGE_BYTES), LARGEST)))
-    for worker in workers:
-        pool.submit(worker, _echo, payload)
-    arrivals = []
-    for _ in range(_ROUNDS * len(workers)):
-        pool.submit(pool.collect()[0], _echo, payload)
-        arrivals.append(time.perf_counter())
-    for _ in workers:
-        pool.collect()
-    steady = arrivals[len(workers) - 1 :]  # The first round only fills the link.
-    return 2 * len(payload) * (len(steady) - 1) / (steady[-1] - steady[0])
+    size = int(min(max(bandwidth * _ECHO_S, 2 * LARGE_BYTES), LARGEST))
+    items = [bytes(size)] * (_ECHOES + len(pool.nodes[0]) - 1)
+    start = time.perf_counter()
+    run = pool.run(partial(_echo_afar, os.uname().nodename), items, Rules("dynamic"))
+    arrivals = [time.perf_counter() - start for outcome in run if outcome.result]
+    # Nothing comes back until the first message has gone out.
+    return 2 * size * (len(arrivals) + 1) / arrivals[-1]
 
 
 def _overhead(pool: MpiPool, round_trip: float) -> float:
     """The master's time per message, while it farms empty tasks one at a time."""
 
-    def task_time(tasks: int) -> float:
+    def farm_time(tasks: int) -> float:
         run = pool.run(_echo, [b""] * tasks, Rules("dynamic", ordered=True, timed=False))
-        return timed(lambda: list(run.answers)) / tasks
+        return timed(lambda: list(run.answers))
 
-    tasks = 2 * pool.workers
-    tasks = max(tasks, int(2 * SAMPLE_S / task_time(tasks)))
+    few = 4 * pool.workers
+    start_s = farm_time(few)  # Waking the workers is left out.
+    tasks = max(4 * few, int(few * 3 * SAMPLE_S / start_s))
+    seconds = (farm_time(few + tasks) - start_s) / tasks
     # With enough workers to hide the round trips, the master alone sets the pace.
-    if (seconds := task_time(tasks)) > 3 * round_trip / pool.workers:
+    if seconds > 3 * round_trip / pool.workers:
         return seconds / 2
     kept, pool.log = pool.log, []
     try:
-        return (task_time(tasks) - pool.log[0].waited_s / tasks) / 2
+        return (farm_time(tasks) - pool.log[0].waited_s) / (2 * tasks)
     finally:
         pool.log = kept
