@@ -85,7 +85,7 @@ def measure_figures(pool: MpiPool) -> dict[str, Figure]:
         local_latency = figures["local_latency"].value
 
     trips = Figure.of([_round_trip(pool, peer - 1) for peer in peers])
-    figures["overhead"] = Figure.of([_overhead(pool, trips.value) for _ in range(SAMPLES)])
+    figures["overhead"] = _overhead(pool, trips.value)
     on_links = trips.value - 2 * (figures["overhead"].value + local_latency)
     figures["latency"] = Figure(max(0.0, on_links) / 4, trips.spread)
 
@@ -133,22 +133,24 @@ def _echo_rate(pool: MpiPool, bandwidth: float) -> float:
     return 2 * size * (len(arrivals) + 1) / arrivals[-1]
 
 
-def _overhead(pool: MpiPool, round_trip: float) -> float:
+def _overhead(pool: MpiPool, round_trip: float) -> Figure:
     """The master's time per message, while it farms empty tasks one at a time."""
 
     def farm_time(tasks: int) -> float:
         run = pool.run(_echo, [b""] * tasks, Rules("dynamic", ordered=True, timed=False))
         return timed(lambda: list(run.answers))
 
-    few = 4 * pool.workers
-    start_s = farm_time(few)  # Waking the workers is left out.
-    tasks = max(4 * few, int(few * 3 * SAMPLE_S / start_s))
-    seconds = (farm_time(few + tasks) - start_s) / tasks
-    # With enough workers to hide the round trips, the master alone sets the pace.
-    if seconds > 3 * round_trip / pool.workers:
-        return seconds / 2
+    tasks = 4 * pool.workers
+    while (seconds := farm_time(tasks)) < SAMPLE_S:
+        tasks *= 2
+    # With enough workers to hide the round trips, the master alone sets the pace. The farms are
+    # long, so that waking the workers counts for little.
+    if seconds / tasks > 3 * round_trip / pool.workers:
+        tasks = int(tasks * 5 * SAMPLE_S / seconds) + tasks
+        return Figure.of([farm_time(tasks) / (2 * tasks) for _ in range(SAMPLES)])
     kept, pool.log = pool.log, []
     try:
-        return (farm_time(tasks) - pool.log[0].waited_s) / (2 * tasks)
+        busy = [farm_time(tasks) - pool.log[-1].waited_s for _ in range(SAMPLES)]
     finally:
         pool.log = kept
+    return Figure.of([seconds / (2 * tasks) for seconds in busy])
