@@ -75,13 +75,17 @@ def the_rest_go_on_behind_a_slow_task(folder):
 
 
 def dear_tasks_after_cheap_ones_are_shared_out(folder):
-    def task(seconds):
-        time.sleep(seconds) if seconds else None
-        return os.getpid()
+    def task(item):
+        return item() if item else None
 
-    assert len(set(farm.map(task, [0] * 5000 + [0.05] * 6, workers=2)[-6:])) == 2
-    farm.map(task, [0] * 12, workers=2)  # so that the next call begins with two equal chunks
-    assert len(set(farm.map(task, [0] * 6 + [0.05] * 6, workers=2)[-6:])) == 2
+    def ending(name):
+        """Its last two tasks finish only if they run at the same time."""
+        (own := folder / name).mkdir()
+        return [partial(time.sleep, 0.05), partial(meet, own, 0), partial(meet, own, 1)]
+
+    assert len(set(farm.map(task, [None] * 5000 + ending("a"), workers=2)[-2:])) == 2
+    farm.map(task, [None] * 6, workers=2)  # so that the next call begins with two equal chunks
+    assert len(set(farm.map(task, [None] * 3 + ending("b"), workers=2)[-2:])) == 2
 
 
 def endless_items_and_unordered_results(folder):

@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import asdict
 from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -130,6 +130,14 @@ def command(
             title = f"{name.capitalize()} scaling. {shown.NOTES[name]}"
             print_table(shown.scaling_table(group), title)
         print(f"\n{shown.CAVEAT}")
+
+
+def check_flags(params: dict[str, Any]) -> None:
+    """For `farm submit`, before the job waits in a queue."""
+    from farm.cli.submit_values import checked_command
+
+    _counts(params["workers"], 1)
+    checked_command(_checked_job(list(params["job"] or DEFAULT_JOB)), requeue=False)
 
 
 def _checked_job(words: list[str]) -> list[str]:

@@ -47,6 +47,7 @@ class Terms(NamedTuple):
     """How a worker runs a function."""
 
     key: int
+    round_trip: float
     hand_back_s: float
     timed: bool
     timeout: float | None

@@ -114,7 +114,8 @@ class MpiPool(RemotePool):
             self.channel.send(seat.number + 1, tag, content, parts)
 
     def post_chunk(self, seat: Seat, key: int, parts: Sequence[Part]) -> None:
-        paced = seat.number + 1 in self.channel.distant and size_of(parts) >= LARGE_BYTES
+        is_large = seat.number + 1 in self.channel.distant and size_of(parts) >= LARGE_BYTES
+        paced = is_large and len(seat.tickets) == 1  # A busy worker could not acknowledge it.
         if paced:
             self._outgoing.begin(seat.number + 1, size_of(parts))
         self.post(seat, Tag.CHUNK, (key, paced), parts)

@@ -14,6 +14,7 @@ from farm.cluster.rank import allowed_cores
 from farm.pools.channel import Channel, duplicate
 from farm.pools.messages import Message, Part, Tag, size_of, unpack
 from farm.pools.network import next_in_tree, patience
+from farm.pools.schedule import LONG_ROUND_TRIP_S
 from farm.pools.worker import CANCEL_SIGNAL, Worker, limit_threads, note_stop_signal, told_to_stop
 
 MASTER = 0
@@ -34,7 +35,7 @@ class RankWorker:
         self._listening = threading.Lock()  # held by the thread that may use the channel
         self._chunks = 0
         self._threads = 0  # for numerical libraries, until that limit has been set
-        self._served = False
+        self._prefetching = self._served = False
 
     def serve(self) -> None:
         """Work until the master says stop."""
@@ -90,8 +91,8 @@ class RankWorker:
         if self._threads and not self._worker.terms(key).pure:
             limit_threads(self._threads)
             self._threads = 0
-        self._channel.flush()  # The last answer would not move during the tasks.
         self._chunks += 1
+        self._prefetching = self._worker.terms(key).round_trip >= LONG_ROUND_TRIP_S
         self._listening.release()
         try:
             self._worker.answer(key, parts)
@@ -99,6 +100,8 @@ class RankWorker:
             self._listening.acquire()
 
     def _reply(self, tag: Tag, content: Any, parts: Sequence[Part]) -> None:
+        if self._prefetching:  # The next task may change a result before it has left.
+            parts = [bytes(part) for part in parts]
         with self._listening:
             self._channel.send(MASTER, tag, content, parts)
 

@@ -205,8 +205,8 @@ class RemoteCrew:
         self.workers = min(pool.workers, rules.workers or pool.workers)
         self.round_trip, self.shared_bytes = pool.round_trip, size_of(self.function)
         place = (None, []) if rules.pure else (os.getcwd(), sys.path[:])  # noqa: PTH109
-        hand_back_s = hand_back_seconds(rules, pool.round_trip)
-        self.terms = Terms(next(_keys), hand_back_s, rules.timed, rules.timeout, rules.pure, *place)
+        pace = pool.round_trip, hand_back_seconds(rules, pool.round_trip)
+        self.terms = Terms(next(_keys), *pace, rules.timed, rules.timeout, rules.pure, *place)
         self.inbox: deque[tuple[Chunk, int, Message | Answer]] = deque()
         self.waited_s = self.slowest_s = 0.0
         self.last_size = CHUNK_BYTES  # of a chunk; until one is known, it is taken to be large

@@ -14,6 +14,7 @@ CHUNK_BYTES = 256_000  # in either direction, unless one task alone is larger
 MAX_CHUNK = 20_000
 LARGE_BYTES = 8_192  # MPI moves a message above about this size only while both ends attend to it.
 LONG_ROUND_TRIP_S = 2e-3
+PREFETCH_BYTES_PER_S = 1e9  # A message above this much per round trip is slow by its size alone.
 
 
 def chunk_size(
@@ -77,7 +78,7 @@ def prefetch(seconds: float, size: float, round_trip: float, remaining: int, wor
     only where the round trip matters, and never near the end.
     """
     matters = round_trip >= LONG_ROUND_TRIP_S and seconds < 50 * round_trip
-    return 2 if matters and size < LARGE_BYTES and remaining > workers else 1
+    return 2 if matters and size < round_trip * PREFETCH_BYTES_PER_S and remaining > workers else 1
 
 
 def pacing_window(window: int, delivery_s: float, round_trip: float) -> int:

@@ -1,48 +1,114 @@
-"""What it costs to hand a task to a rank, beside mpi4py's own executor."""
+"""`farm.map` beside `multiprocessing`, joblib and mpi4py's executor, and what it promises alone."""
 
 import json
 import sys
+from pathlib import Path
 
-from harness import Options, best_times, run_command, table
+import job_shapes
+from harness import FARM, Options, best_times, geometric_mean, run_command, table
 
 from farm.cluster.launcher import mpiexec_command
 
-# Tasks, and the bytes that each carries there and back.
-CASES = ((1000, 0), (1000, 3_000), (20, 1_000_000))
+RANKS = job_shapes.WORKERS + 1
+PEERS = ("Pool.map", "joblib", "MPICommExecutor")
+
+STARTS = {
+    "farm.map": "import farm; farm.map(abs, range(4), workers=4)",
+    "Pool.map": "import multiprocessing as m; m.Pool(4).map(abs, range(4))",
+    "joblib": "import joblib as j; j.Parallel(4)(map(j.delayed(abs), range(4)))",
+}
+STREAM = "import sys, farm; print(sum(farm.imap(abs, iter(range(int(sys.argv[1]))))))"
+SLOW_TASKS = """
+import sys, time, farm
+sleeps = [3.0 if number % 40 == 0 else 0.12 for number in range(160)]
+run = farm.LocalPool(8).map if "threads" in sys.argv else farm.imap
+options = {"workers": 8} if run is farm.imap else {}
+list(run(time.sleep, [0] * 8, **options))
+start = time.perf_counter()
+list(run(time.sleep, iter(sleeps), **options))
+print(time.perf_counter() - start)
+"""
+RECORDED = """
+import random, sys, time, farm
+draw = random.Random(0)
+sleeps = [0.02 * draw.lognormvariate(0, 1) for _ in range(480)]
+workers = int(sys.argv[1])
+farm.map(time.sleep, [0] * workers, workers=workers)
+start = time.perf_counter()
+farm.map(time.sleep, sleeps, workers=workers, save_workload=(sys.argv[2:] or [None])[0])
+print(time.perf_counter() - start)
+"""
 
 
 def run(options: Options) -> None:
+    names = list(job_shapes.shapes())
+    compare("Five shapes", names[:5])
+    if not options.quick:
+        compare("Further shapes", names[5:])
+    start_up()
+    memory()
+    slow_tasks()
+    prediction(options.scratch)
+
+
+def python(code: str, *arguments: object, ranks: int = 0) -> list[object]:
+    return [*(mpiexec_command(ranks) if ranks else []), sys.executable, "-c", code, *arguments]
+
+
+def compare(title: str, names: list[str]) -> None:
+    times = {}
+    for column in ("farm", "farm on ranks", *PEERS):
+        launcher = mpiexec_command(RANKS) if column in ("farm on ranks", PEERS[2]) else []
+        command = [*launcher, sys.executable, job_shapes.__file__, column.split()[0], *names]
+        times[column] = json.loads(run_command(command).output)
     rows = []
-    for ranks in (2, 3, 17):
-        ours, peer = (
-            json.loads(run_command([*mpiexec_command(ranks), sys.executable, __file__, who]).output)
-            for who in ("farm", "peer")
-        )
-        rows += [
-            {"ranks": ranks, "bytes": size, "farm us": a, "MPICommExecutor us": b, "ratio": a / b}
-            for (_, size), a, b in zip(CASES, ours, peer, strict=True)
-        ]
-    table("Time a task, for tasks that do nothing", rows)
+    for name in names:
+        row = {"job": name} | {column: seconds[name] for column, seconds in times.items()}
+        best = min(row[peer] for peer in PEERS)
+        slower = max(row["farm"], row["farm on ranks"])
+        rows.append(row | {"our slower / best peer": slower / best})
+    table(f"{title}: seconds on {job_shapes.WORKERS} workers", rows)
+    speed_ups = {
+        peer: geometric_mean(row[peer] / row[ours] for row in rows)
+        for peer, ours in zip(PEERS, ("farm", "farm", "farm on ranks"), strict=True)
+    }
+    table(f"{title}: our speed over the peer's, in geometric mean", [speed_ups])
 
 
-def echo(payload: bytes) -> bytes:
-    return payload
+def start_up() -> None:
+    calls = [lambda code=code: run_command(python(code)) for code in STARTS.values()]
+    table(
+        "A whole program of four tasks, seconds",
+        [dict(zip(STARTS, best_times(*calls), strict=True))],
+    )
 
 
-def measure(pool) -> int:
-    calls = [lambda n=n, size=size: list(pool.map(echo, [bytes(size)] * n)) for n, size in CASES]
-    times = best_times(*calls, repeats=3)
-    print(json.dumps([1e6 * time / tasks for time, (tasks, _) in zip(times, CASES, strict=True)]))
-    return 0
+def memory() -> None:
+    rows = []
+    for count in (10**6, 10**7):
+        usage = run_command(python(STREAM, count))
+        assert int(usage.output) == count * (count - 1) // 2
+        rows.append({"items": count, "seconds": usage.seconds, "peak MB": usage.peak_bytes / 1e6})
+    table("imap over an iterator", rows)
 
 
-if __name__ == "__main__" and sys.argv[1] == "farm":
-    from farm.pools.job import mpi_pool, run_job
+def slow_tasks() -> None:
+    commands = {
+        "threads": python(SLOW_TASKS, "threads"),
+        "processes": python(SLOW_TASKS),
+        "ranks": python(SLOW_TASKS, ranks=9),
+    }
+    row = {name: float(run_command(command).output) for name, command in commands.items()}
+    table("160 sleeps of 0.12 s, every 40th of 3 s, in order on 8 workers: seconds", [row])
 
-    sys.exit(run_job(lambda: measure(mpi_pool())))
-elif __name__ == "__main__":
-    from mpi4py.futures import MPICommExecutor
 
-    with MPICommExecutor() as executor:
-        if executor:
-            measure(executor)
+def prediction(scratch: Path) -> None:
+    rows, workload = [], scratch / "job.json"
+    for name, ranks in (("processes", 0), ("ranks", 7)):
+        run_command(python(RECORDED, 2, workload, ranks=ranks))
+        measured = float(run_command(python(RECORDED, 6, ranks=ranks)).output)
+        flags = ["--workload", workload, "--topology", "ideal", "--workers", 6, "--json"]
+        (modelled,) = json.loads(run_command([*FARM, "simulate", *flags]).output)
+        row = {"pool": name, "measured s": measured, "modelled s": modelled["farm_s"]}
+        rows.append(row | {"error": f"{modelled['farm_s'] / measured - 1:+.1%}"})
+    table("480 lognormal sleeps on 6 workers, predicted from a recording on 2", rows)

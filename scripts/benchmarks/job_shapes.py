@@ -64,7 +64,6 @@ def shapes():
             1,
         ),
         "100 tasks that share 16 MB": lambda: (partial(look_up, np.ones(2_000_000)), range(100), 1),
-        # The pools were not tuned to the rest.
         "200 calls of 32 small tasks": lambda: (norm, list(np.ones((32, 10))), 200),
         "20,000 texts of 1 kB": lambda: (words, [f"word {n:4} " * 100 for n in range(20_000)], 1),
         "600 lognormal loops": lambda: (
@@ -72,8 +71,16 @@ def shapes():
             [int(draw.lognormvariate(9.5, 1.2)) for _ in range(600)],
             1,
         ),
+        # The pools were not tuned to the rest.
         "200 sleeps, longest first": lambda: (nap, [0.3 / n for n in range(1, 201)], 1),
         "400 results of 480 kB": lambda: (noise, range(400), 1),
+        "1,500 loops that lengthen": lambda: (spin, range(0, 15_000, 10), 1),
+        "300 lists of 5,000 floats": lambda: (
+            sorted,
+            [[draw.random() for _ in range(5000)] for _ in range(300)],
+            1,
+        ),
+        "20 calls that share 4 MB": lambda: (partial(look_up, np.ones(500_000)), range(16), 20),
     }
 
 

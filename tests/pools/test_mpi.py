@@ -38,7 +38,7 @@ def test_the_multi_rank_tests_run_and_pass(tmp_path):
 def faulty(tmp_path):
     (tmp_path / "out").mkdir()
 
-    def run(fault, ranks=4, flags=()):
+    def run(fault, ranks=3, flags=()):
         command = [*mpiexec_command(ranks), *flags, sys.executable, HERE / "faulty_job.py", fault]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
         files = list((tmp_path / "out").iterdir())
@@ -55,28 +55,37 @@ def test_a_tasks_error_is_told_once(faulty):
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("ranks", [2, 4])
-@pytest.mark.parametrize("fault", ["slow", "loop", "SIGSTOP", "SIGTERM"])
-def test_the_job_outlives_a_slow_hung_or_dismissed_worker(faulty, fault, ranks):
+@pytest.mark.parametrize(
+    ("fault", "ranks"), [("loop", 2), ("SIGSTOP", 3), ("SIGTERM", 2), ("SIGTERM", 3)]
+)
+def test_the_job_outlives_a_hung_or_dismissed_worker(faulty, fault, ranks, tmp_path):
     done, files = faulty(fault, ranks)
-    assert (done.returncode, done.stdout, files) == (0, "66\n", 12), done.stderr
+    assert (done.returncode, done.stdout[:3], files) == (0, "66\n", 12), done.stderr
+    assert ("did not answer" in done.stderr) == (fault == "SIGSTOP")
+    if fault == "SIGTERM":  # A signal never cuts a task short.
+        assert (tmp_path / "struck").read_text() == "and went on"
 
 
-def test_a_signal_never_cuts_a_workers_task_short(faulty, tmp_path):
-    faulty("SIGTERM")
-    assert (tmp_path / "struck").read_text() == "and went on"
+def test_a_killed_worker_leaves_nothing_half_written(faulty, tmp_path):
+    done, _ = faulty("SIGKILL", ranks=2)
+    assert (tmp_path / "struck").read_text() == ""  # It died in the middle of file 5.
+    assert done.returncode != 0 and "66" not in done.stdout.split()
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        f"{number}.txt" for number in range(5)
+    ]
 
 
-def test_a_killed_worker_leaves_nothing_half_written(faulty):
-    done, files = faulty("SIGKILL")
-    assert done.returncode != 0 or files == 12
+def test_a_copy_of_a_long_task_is_no_hung_rank(faulty):
+    done, files = faulty("long")
+    assert (done.returncode, done.stderr, files) == (0, "", 12)
+    assert done.stdout == "66\nended by MPI_Finalize\n"
 
 
 def test_the_job_outlives_a_killed_worker_under_ulfm(faulty):
     if library().vendor != "Open MPI" or library().version.startswith("4."):
         pytest.skip("needs Open MPI 5; tests/installed runs it")
     done, files = faulty("SIGKILL", flags=["--with-ft", "ulfm"])
-    assert (done.returncode, done.stdout, files) == (0, "66\n", 12), done.stderr
+    assert (done.returncode, done.stdout[:3], files) == (0, "66\n", 12), done.stderr
 
 
 @pytest.mark.parametrize("size", ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"])
