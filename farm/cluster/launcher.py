@@ -8,13 +8,11 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from farm.cluster.rank import MPI_LIBRARY, Launch, child_environment
-from farm.cluster.rank import current_launch as current_launch
+from farm.cluster.rank import MPI_LIBRARY, child_environment
 from farm.errors import missing_extra
 
 MAX_LOCAL_RANKS = 1025  # that a command starts by itself, on one machine
@@ -100,8 +98,3 @@ def relaunch(ranks: int) -> NoReturn:
     command = [*mpiexec_command(ranks), *program]
     sys.stdout.flush()
     os.execve(command[0], command, child_environment())
-
-
-def join(launch: Launch) -> Any:
-    """Moved to farm.cluster.join."""
-    return import_module("farm.cluster.join").join(launch)

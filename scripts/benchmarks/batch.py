@@ -184,7 +184,7 @@ def master_memory(options: Options) -> None:
     # Each rank reports its own peak as it exits; the launcher's figure would be the largest's.
     report = (
         "import atexit, os, resource; from farm.cli.main import main; "
-        "from farm.cluster.launcher import current_launch; "
+        "from farm.cluster.rank import current_launch; "
         "current_launch().rank or atexit.register(lambda: print('\\n', "
         "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)); main()"
     )
