@@ -56,7 +56,9 @@ class Movie:
         if min(width, height) < 1:
             margins, width, height = (0, 0, 0, 0), first.width, first.height
         self._margins, self._stored_size = margins, (first.width, first.height)
-        self._orientation = _orientation(first)
+        # Only the first frame's side data is read: it keeps its frame alive until a collection.
+        self._orientation, icc = _orientation(first), first.side_data.get("ICC_PROFILE")
+        self._profile = Metadata(icc=None if icc is None else bytes(icc)).checked(b"RGB")
         self.shape = Shape(width, height, aspect, sideways=self._orientation > 4)
 
     def frames(self, start: Fraction, framing: Framing) -> Iterator[TimedFrame]:
@@ -84,8 +86,7 @@ class Movie:
         narrow = frame.color_range == _NARROW_RANGE and frame.format.name.startswith(("gray", "ya"))
         cicp = bytes([primaries & 255, min(transfer, 255), 0, not narrow])
         if knows_codes(cicp) and not coded_conversion(cicp):
-            profile = frame.side_data.get("ICC_PROFILE")
-            return Metadata(icc=None if profile is None else bytes(profile)).checked(b"RGB")
+            return self._profile
         return Metadata(cicp=cicp)
 
     def _pixels(self, frame: av.VideoFrame, metadata: Metadata, framing: Framing) -> np.ndarray:
