@@ -22,7 +22,7 @@ class ApngLayers:
         with path.open("rb") as stream:
             self._png = png = PngFile(stream, limit)
         self.size, self.metadata, self.orientation = png.size, png.metadata, png.orientation
-        self.plays = png.plays
+        self.plays = png.plays if png.frame_count else 1
         self._frames = [((*png.size, 0, 0, 0, 0, 0, 0), png.image)]
         if png.frame_count:
             sound = [frame for frame in png.frames if len(frame[0]) == _CONTROL.size and frame[1]]

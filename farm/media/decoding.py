@@ -14,7 +14,7 @@ from farm.media.damage import DamageWatch
 
 _USUAL_RATE = Fraction(25)
 _MOST_THREADS = 16  # FFmpeg advises against more.
-_THREAD_PIXELS = 80_000_000  # Each thread holds frames of its own, so large frames get few threads.
+_THREAD_BYTES = 120_000_000  # Each thread holds frames of its own, so large frames get few threads.
 _SEEKABLE = ("mov", "matroska")  # Without an index, a seek may land anywhere.
 _UNORDERED = ("avi", "asf")  # These store only the order of decoding, and FFmpeg guesses the rest.
 _LONGEST_GAP = 10  # In seconds. In a broadcast format, FFmpeg takes a longer one for a clock jump.
@@ -49,16 +49,20 @@ class VideoFile:
 
     def frames(self, start: Fraction, threads: int, limit: int) -> Iterator[Decoded]:
         """The frames from one that begins at or before `start`, counted from the clip's first."""
-        pixels = max(1, self.stream.codec_context.width * self.stream.codec_context.height)
+        codec = self.stream.codec_context
+        bits = codec.format.padded_bits_per_pixel if codec.format else 12
+        frame_bytes = max(1, codec.width * codec.height * bits // 8)
         self._decoder.thread_type = "AUTO"
-        self._decoder.thread_count = max(1, min(threads, _MOST_THREADS, _THREAD_PIXELS // pixels))
+        self._decoder.thread_count = max(
+            1, min(threads, _MOST_THREADS, _THREAD_BYTES // frame_bytes)
+        )
         self._decoder.options = {"max_pixels": str(2 * limit + 4096)}  # It counts its padding.
         frames = self._decode()
         if (shown := next(frames, None)) is None:
             raise InputError(f"{self._path} has no video frames")
         origin, began = shown.pts or 0, Fraction(0)
         if start and shown.pts is not None and self.family in _SEEKABLE:
-            shown, frames = self._seek(origin + int(start / self._unit), origin)
+            shown, frames = self._seek(min(origin + int(start / self._unit), 1 << 62), origin)
             began = ((shown.pts or 0) - origin) * self._unit
         offset = -origin * self._unit
         for frame in frames:

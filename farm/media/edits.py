@@ -1,4 +1,4 @@
-"""The edits that can be made to a clip as it is read. Light enough for help and usage errors."""
+"""The edits that can be made to a clip as it is read. It loads no NumPy, so help is quick."""
 
 import re
 from dataclasses import dataclass

@@ -20,7 +20,7 @@ IMAGE_FORMATS = (
     ImageFormat("WebP", "webp", "WEBP", "WebP", animated=rb"RIFF....WEBP"),
     ImageFormat("TIFF", "tif tiff", "TIFF", "Tiff"),
     ImageFormat("BMP", "bmp", "BMP", "Bmp"),
-    ImageFormat("AVIF", "avif", "AVIF", "Avif", animated=rb"....ftypavi[fs]"),
+    ImageFormat("AVIF", "avif", "AVIF", "Avif", animated=rb"....ftyp(avi[fs]|msf1)"),
     ImageFormat("PNM", "ppm pgm pbm pnm", "PPM", "Ppm"),
     ImageFormat("QOI", "qoi", "QOI", "Qoi"),
     ImageFormat("JPEG 2000", "jp2 j2k", "JPEG2000", "Jpeg2K"),

@@ -56,7 +56,6 @@ class Movie:
         if min(width, height) < 1:
             margins, width, height = (0, 0, 0, 0), first.width, first.height
         self._margins, self._stored_size = margins, (first.width, first.height)
-        # Only the first frame's side data is read: it keeps its frame alive until a collection.
         self._orientation, icc = _orientation(first), first.side_data.get("ICC_PROFILE")
         self._profile = Metadata(icc=None if icc is None else bytes(icc)).checked(b"RGB")
         self.shape = Shape(width, height, aspect, sideways=self._orientation > 4)

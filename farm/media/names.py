@@ -1,11 +1,8 @@
-"""What the name of a file says of its format. Light enough for usage errors."""
+"""The format that an output's name asks for. It loads no library, so usage errors are quick."""
 
 from pathlib import Path
 
 from farm.errors import InputError
-from farm.media.formats import IMAGE_NAME
-
-__all__ = ["IMAGE_NAME", "output_format", "palette_format"]
 
 
 def output_format(path: Path) -> str:

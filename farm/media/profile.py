@@ -10,7 +10,6 @@ import numpy as np
 
 from farm.errors import InputError
 from farm.media.spaces import (
-    SRGB_PRIMARIES,
     coded_conversion,
     gamma_conversion,
     knows_codes,
@@ -18,12 +17,10 @@ from farm.media.spaces import (
 )
 from farm.media.stored import strips
 
-__all__ = ["INCHES_A_METRE", "PNG_FIXED_POINT", "SRGB_PRIMARIES", "Metadata", "convert_to_srgb"]
-
 Conversion = Callable[[np.ndarray], np.ndarray]
 
 PNG_FIXED_POINT = 100_000
-INCHES_PER_METRE = INCHES_A_METRE = 1 / 0.0254
+INCHES_PER_METRE = 1 / 0.0254
 _PILLOW_KEYS = {
     "icc": "icc_profile",
     "gamma": "gamma",
