@@ -100,7 +100,7 @@ class Conversion:
             self._light[white] = self._transfer.decode(signal).astype(np.float32)
         colors = np.empty(samples.shape, np.uint8)
         convert_colors(
-            np.require(samples, np.uint16, "CW").reshape(-1, 3),
+            np.require(samples, np.uint16, ["C", "W"]).reshape(-1, 3),
             self._light[white],
             self._gains,
             self._matrix,
