@@ -118,7 +118,9 @@ def command(
         _check_open_files(min(pool.workers, len(commands)))
     with ExitStack() as stack:
         log = stack.enter_context(open_log(log_file, resume)) if log_file else None
-        left = log.unfinished(commands, force) if log else commands
+        left = log.resume(commands, force) if log and resume else commands
+        if log and not resume:
+            log.start()
         printer = _Printer(log, json)
         stack.callback(printer.close)
         if not left:

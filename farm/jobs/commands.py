@@ -1,6 +1,6 @@
 """The commands of `farm each`: the lines of a list, or a template filled from them."""
 
-import json
+import codecs
 import os
 import re
 import shlex
@@ -45,16 +45,17 @@ def _lines(source: str) -> list[str]:
             content = b"".join(islice(blocks, (MAX_LIST_BYTES >> 20) + 1))
         if len(content) > MAX_LIST_BYTES:
             raise InputError(f"{name} is over {MAX_LIST_BYTES >> 20} MB; split the list")
-        # A name that is not UTF-8 must reach its command byte for byte.
-        text = content.decode(json.detect_encoding(content), "surrogateescape")
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            content = content.decode("utf-16").encode()
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from error
     except UnicodeError as error:
         raise InputError(f"{name} is not a text file with one entry per line") from error
-    if "\0" in text or (b"\0" in content and b"\n" not in content and content[0] < 0xFE):
+    if b"\0" in content:
         raise InputError(f"{name} holds NUL bytes; a list has one entry per line")
-    lines = text.split("\n" if "\n" in text else "\r")
-    return [line.rstrip("\r").removeprefix("\ufeff") for line in lines]
+    lines = content.split(b"\n" if b"\n" in content else b"\r")
+    # Decoded as file names are, so a line reaches its command byte for byte in any locale.
+    return [os.fsdecode(line.rstrip(b"\r").removeprefix(codecs.BOM_UTF8)) for line in lines]
 
 
 def _filled(template: Sequence[str], item: str, number: int) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A log of finished commands in GNU parallel's format, so that either tool resumes the other."""
 
+import codecs
 import fcntl
 import os
 import re
@@ -21,32 +22,40 @@ _SPELLING = re.compile("[\\s\0'\"\\\\\ufeff]")
 class JobLog:
     """An open log. It holds a lock, so that two runs cannot both take up the same commands."""
 
-    def __init__(self, path: Path, handle: int, resume: bool) -> None:
-        self._path, self._handle = path, handle
-        self._host = os.uname().nodename
-        self._succeeded: dict[int, str] = {}
-        regular = path.is_file()
-        if resume and regular:
-            self._read()
-        elif regular:
-            os.ftruncate(handle, 0)
-        if not (regular and os.fstat(handle).st_size):
-            self._append(HEADER)
+    def __init__(self, path: Path, handle: int) -> None:
+        self._path, self._handle, self._host = path, handle, os.uname().nodename
 
-    def unfinished(self, commands: Sequence[Command], force: bool) -> list[Command]:
+    def start(self) -> None:
+        """Begin an empty log."""
+        if self._path.is_file():
+            os.ftruncate(self._handle, 0)
+        self._append(HEADER)
+
+    def resume(self, commands: Sequence[Command], force: bool) -> Sequence[Command]:
         """The commands that failed or never ran, and with `force` those that have changed."""
-        left = []
-        for command in commands:
-            logged = self._succeeded.get(command.line)
-            if logged is not None and _SPELLING.sub("", logged) == _SPELLING.sub("", str(command)):
-                continue
-            if logged and logged.strip("'\r ") and not force:
+        content = self._path.read_bytes() if self._path.is_file() else b""
+        *lines, last = os.fsdecode(content.replace(codecs.BOM_UTF8, b"")).split("\n")
+        if not lines and HEADER.startswith(last.strip()):
+            self.start()
+            return commands
+        if not lines or lines[0].split() != HEADER.split():
+            raise InputError(f"{self._path} is not a job log: it does not start with Seq, Host...")
+        # A last line with no end is whole if an editor saved it, and cut short after a crash.
+        row = _ROW.fullmatch(last)
+        whole = row and any(each.line == int(row[1]) and _same(row[4], each) for each in commands)
+        succeeded = self._succeeded([*lines, last] if whole else lines)
+        left = [each for each in commands if not _same(succeeded.get(each.line), each)]
+        for command in () if force else left:
+            if _SPELLING.sub("", logged := succeeded.get(command.line, "")):
                 raise InputError(
                     f"{self._path} is the log of other commands: line {command.line} was"
-                    f" {logged[:200]!r} and is now {str(command)[:200]!r}; name a new log, or add"
+                    f" {logged.strip()[:200]!r} and is now {str(command)[:200]!r}; name a new log, or add"
                     " --force to run the lines that differ"
                 )
-            left.append(command)
+        if whole:
+            self._append("\n")
+        else:
+            os.ftruncate(self._handle, content.rfind(b"\n") + 1)
         return left
 
     def add(self, command: Command, finished: Finished) -> None:
@@ -64,27 +73,29 @@ class JobLog:
             while content:
                 content = content[os.write(self._handle, content) :]
 
-    def _read(self) -> None:
-        content = self._path.read_bytes()
-        *lines, last = os.fsdecode(content).removeprefix("\ufeff").split("\n")
-        if not (lines[0].split() == HEADER.split() if lines else HEADER.startswith(last.strip())):
-            raise InputError(f"{self._path} is not a job log: it does not start with Seq, Host...")
+    def _succeeded(self, lines: list[str]) -> dict[int, str]:
+        """By line number, each command whose last row says that it succeeded."""
+        succeeded: dict[int, str] = {}
         for number, line in enumerate(lines, 1):
             if row := _ROW.fullmatch(line):
-                self._succeeded.pop(int(row[1]), None)
+                succeeded.pop(int(row[1]), None)
                 if row[2] == row[3] == "0":
-                    self._succeeded[int(row[1])] = row[4]
+                    succeeded[int(row[1])] = row[4]
             elif line.split() not in ([], HEADER.split()):
                 raise InputError(
-                    f"{self._path}, line {number}: expected 9 columns with tabs between"
+                    f"{self._path}, line {number}: expected 9 columns with tabs between, and whole"
+                    " numbers under Seq, Exitval and Signal"
                 )
-        # A kill or a full disk cut the last line short, so its command counts as not run.
-        os.ftruncate(self._handle, content.rfind(b"\n") + 1)
+        return succeeded
+
+
+def _same(logged: str | None, command: Command) -> bool:
+    return logged is not None and _SPELLING.sub("", logged) == _SPELLING.sub("", str(command))
 
 
 @contextmanager
 def open_log(output: files.Output, resume: bool) -> Iterator[JobLog]:
-    """Open a log to go on with it, or else to start it again."""
+    """Open a log. It may exist if it is to be resumed, or with --force."""
     flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
     if not (resume or output.force or (output.path.exists() and not output.path.is_file())):
         flags |= os.O_EXCL
@@ -97,7 +108,7 @@ def open_log(output: files.Output, resume: bool) -> Iterator[JobLog]:
         if output.path.is_file():
             _lock(handle, output.path)
             output.access.apply(handle, os.fstat(handle).st_mode & 0o7777)
-        yield JobLog(output.path, handle, resume)
+        yield JobLog(output.path, handle)
     finally:
         os.close(handle)
 

@@ -117,11 +117,14 @@ def test_lists_as_editors_save_them(tmp_path_factory, items, ending, encoding):
     ]
 
 
-def test_a_name_that_is_not_utf8_arrives_unchanged(cli):
-    Path("list").write_bytes(b"caf\xe9\n")
-    for _ in range(2):
-        assert cli("each", "--from", "list", "--joblog", "log", "--resume", "mkdir").returncode == 0
-    assert b"caf\xe9" in os.listdir(b".")  # noqa: PTH208
+def test_names_arrive_unchanged_in_any_encoding_and_locale(launch, tmp_path):
+    names = [b"caf\xe9", "café".encode()]
+    (tmp_path / "list").write_bytes(b"\n".join(names))
+    arguments = "each", "--from", "list", "--joblog", "log", "--resume", "mkdir"
+    for utf8 in "01":
+        environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": utf8}
+        assert launch(*arguments, env=environment).returncode == 0
+    assert set(names) < set(os.listdir(bytes(tmp_path)))  # noqa: PTH208
 
 
 @pytest.mark.parametrize(
@@ -180,6 +183,7 @@ def test_resume_runs_what_failed_or_never_ran(run):
     for _ in range(2):
         assert (run(lines, *flags).returncode, "".join(words_of("ran"))) == (0, "134535")
     assert [row[0] for row in log_rows()] == list("13435")
+    Path("log").write_bytes(Path("log").read_bytes().replace(b"\n", b"\r\n").rstrip())
     edited = lines.replace("echo 4", "echo 7")
     assert "line 4 was 'echo 4 >>ran'" in run(edited, *flags).stderr
     assert (run(edited, *flags, "--force").returncode, words_of("ran")[6:]) == (0, ["7"])
