@@ -90,11 +90,14 @@ class Outputs:
                 self.access = self.access.limited_by(found)
 
     @overload
-    def add(self, path: Path) -> Output: ...
+    def add(self, path: Path, may_exist: bool = False) -> Output: ...
     @overload
-    def add(self, path: None) -> None: ...
-    def add(self, path: Path | None) -> Output | None:
-        """Declare an output, and refuse it now if it could not or must not be written."""
+    def add(self, path: None, may_exist: bool = False) -> None: ...
+    def add(self, path: Path | None, may_exist: bool = False) -> Output | None:
+        """Declare an output, and refuse it now if it could not or must not be written.
+
+        One that `may_exist` is not refused for existing, because the command resumes it.
+        """
         if path is None:
             return None
         found = status(path)
@@ -102,7 +105,7 @@ class Outputs:
             raise InputError(f"{path} is a folder; give a file name")
         if not found or stat.S_ISREG(found.st_mode):
             self.protect(path)
-            if found and not self.force:
+            if found and not (self.force or may_exist):
                 raise InputError(f"{path} exists; use --force to replace it")
             check_folder(path, Path(os.path.realpath(path)).parent)
             clear_abandoned(path.parent)

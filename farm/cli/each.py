@@ -108,10 +108,7 @@ def command(
     settings, source = check_flags(context.params), words[0] if items is None else items
     commands = read_commands(source, () if items is None else words)
     outputs = Outputs(["/dev/stdin" if source == "-" else source, *words], force=force)
-    if joblog and resume:
-        outputs.force = True  # The log is added to, not replaced.
-    log_file = outputs.add(joblog)
-    outputs.force = force
+    log_file = outputs.add(joblog, may_exist=resume)
     workload, page = outputs.add(save_workload), outputs.add(report)
     pool = job_pool(context, workers)
     if isinstance(pool, LocalPool):

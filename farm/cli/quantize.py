@@ -250,10 +250,10 @@ def _palette_output(path: Path, plan: list[Conversion], params: dict[str, Any]) 
     if any(Path(name).resolve() == real for each in plan for name in (each.source, each.target)):
         raise InputError(f"{path} is one of the images; give the palette another name")
     inputs = [params["palette"], *(each.source for each in plan)]
-    outputs = Outputs(inputs, force=params["force"] or params["resume"])
+    outputs = Outputs(inputs, force=params["force"])
     # Its folder may be one that the images are about to make.
     if path.parent.exists() or not any(path.parent in Path(each.target).parents for each in plan):
-        outputs.add(path)
+        outputs.add(path, may_exist=params["resume"])
     return Output(path, params["force"], outputs.access)
 
 

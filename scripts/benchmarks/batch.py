@@ -62,7 +62,7 @@ def codecs(photos: list[Path]) -> None:
     ms = [1000 * value / len(photos) for value in seconds]
     kb = [sum(map(len, files())) / 1000 / len(photos) for files in (our_files, pillow_files)]
     table(
-        f"PNG, a file of {len(photos)} photos, one thread",
+        f"PNG, the mean of {len(photos)} photos, one thread",
         [
             {"codec": "farm", "read ms": ms[0], "write ms": ms[2], "kB": kb[0]},
             {"codec": "Pillow", "read ms": ms[1], "write ms": ms[3], "kB": kb[1]},
@@ -96,7 +96,7 @@ def linked_folder(folder: Path, files: list[Path], count: int) -> Path:
 
 
 def scaling(options: Options, photos: list[Path]) -> None:
-    """Start-up is the same command on a photo a worker; the rate is of the other photos."""
+    """Start-up is the same command on one photo per worker; the rate is of the other photos."""
     count = 96 if options.quick else 1600
     folder = linked_folder(options.scratch / "photos", photos, count)
     out = options.scratch / "out"
@@ -170,8 +170,8 @@ def big_images(options: Options) -> None:
                     "input": kind,
                     "MP": pixels / 1e6,
                     "s": usage.seconds,
-                    "ns a pixel": 1e9 * (usage.seconds - start.seconds) / pixels,
-                    "bytes a pixel": (usage.peak_bytes - start.peak_bytes) / pixels,
+                    "ns per pixel": 1e9 * (usage.seconds - start.seconds) / pixels,
+                    "bytes per pixel": (usage.peak_bytes - start.peak_bytes) / pixels,
                 }
             )
             source.unlink()
@@ -192,7 +192,7 @@ def master_memory(options: Options) -> None:
     for count in (100, 1000) if options.quick else (1000, 10_000):
         folder = linked_folder(options.scratch / f"icons-{count}", [icon], count)
         row: dict[str, object] = {"files": count}
-        for name, flags in (("a palette each", []), ("shared palette", ["--shared-palette"])):
+        for name, flags in (("own palettes", []), ("shared palette", ["--shared-palette"])):
             words = ["quantize", folder, "-o", f"{folder}-out/", "--json", "--force", *flags]
             usage = run_command([*mpiexec_command(3), sys.executable, "-c", report, *words])
             row[f"{name}, MB"] = int(usage.output.split()[-1]) * 1024 / 1e6

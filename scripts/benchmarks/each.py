@@ -13,7 +13,7 @@ SHAPES = {
     "`true`": ("true", []),
     "`echo N`": ("echo {}", []),
     "template `test -n {}`": ("{}", ["test", "-n", "{}"]),
-    "`echo N > /dev/null`, which needs the shell": ("echo {} > /dev/null", []),
+    "`[[ N ]]`, which needs bash": ("[[ {} ]]", []),
 }
 
 
@@ -29,17 +29,15 @@ def trivial(options: Options) -> None:
         path.write_text("".join(line.format(number) + "\n" for number in range(count)))
         ours = [*FARM, "each", *(["--from", path, "--", *template] if template else [path])]
         xargs = ["xargs", f"-P{WORKERS}", "-a", path, "-d\\n", "-I{}"]
-        commands = {
-            "farm": [*ours[:4], "--workers", WORKERS, *ours[4:]],
-            "farm on 3 ranks": [*mpiexec_command(WORKERS + 1), *ours],
-            "xargs": [*xargs, *(template or ["bash", "-c", "{}"])],
-        }
-        seconds = best_times(
-            *(partial(run_command, words) for words in commands.values()), repeats=2
+        farm, parallel = best_times(
+            partial(run_command, [*ours[:4], "--workers", WORKERS, *ours[4:]]),
+            partial(run_command, ["parallel", f"-j{WORKERS}", "-a", path, *template]),
+            repeats=2,
         )
-        theirs = run_command(["parallel", f"-j{WORKERS}", "-a", path, *template]).seconds
-        row = {f"{tool} s": value for tool, value in zip(commands, seconds, strict=True)}
-        rows.append({"commands": name, **row, "parallel s": theirs, "ratio": theirs / seconds[0]})
+        row = {"commands": name, "farm s": farm, "parallel s": parallel, "ratio": parallel / farm}
+        row["farm on 3 ranks s"] = run_command([*mpiexec_command(WORKERS + 1), *ours]).seconds
+        row["xargs s"] = run_command([*xargs, *(template or ["bash", "-c", "{}"])]).seconds
+        rows.append(row)
     table(f"{count:,} commands on {WORKERS} workers; ratio is parallel over farm", rows)
 
 
