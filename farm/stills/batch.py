@@ -46,8 +46,9 @@ def with_shared_palette(recipe: Recipe, summaries: Iterator[Summary | None]) -> 
     if (first := next(readable, None)) is None:
         return recipe
     summary = merge_summaries(chain([first], readable))
-    metric, _ = recipe.metric_and_dither()
-    palette = palette_from_summary(summary, recipe.colors, metric, recipe.effort)
+    metric, dither = recipe.metric_and_dither()
+    diffused = dither if recipe.pattern == "diffuse" else 0.0
+    palette = palette_from_summary(summary, recipe.colors, metric, recipe.effort, dither=diffused)
     return replace(recipe, palette=palette)
 
 

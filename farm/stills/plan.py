@@ -55,7 +55,8 @@ def plan_batch(
         raise InputError("standard input and output (-) carry one image, to or from one file")
     if output and status(output) and not is_folder(output):
         raise InputError(f"{output} is a file, but these inputs need a folder to go to")
-    images = _without_results_in_other_folders(list(_images(inputs, output, excluded)))
+    images = list(_images(inputs, output, excluded))
+    images = _without_results_elsewhere(_without_results_beside_sources(images))
     planned = [Conversion(each.name, _target(each, output, kind), each.problem) for each in images]
     return _made_safe(planned, copies)
 
@@ -86,15 +87,8 @@ def _images(inputs: Sequence[str], output: str | None, excluded: Excluded) -> It
             yield named_input(name, alone=len(inputs) == 1)
             continue
         images = list(images_in(name, excluded, output))
-        # With -o, a result whose source has gone is the only copy of its picture, so it counts.
-        results = {each.name.rpartition(".")[0] + _SUFFIX for each in images} if output else None
-        images = [
-            each
-            for each in images
-            if not (
-                (results is None or each.name[:-4] in results) and _is_default_output(each.name)
-            )
-        ]
+        if output is None:
+            images = [each for each in images if not _is_default_output(each.name)]
         yield from images or [Input(name, problem=f"{name} holds no images")]
 
 
@@ -109,7 +103,15 @@ def _is_default_output(name: str) -> bool:
     return name[:-4].endswith(_SUFFIX) and is_result(name)
 
 
-def _without_results_in_other_folders(images: list[Input]) -> list[Input]:
+def _without_results_beside_sources(images: list[Input]) -> list[Input]:
+    """A result whose source is no input stays, because it may be the only copy of its picture."""
+    stems = {each.name.rpartition(".")[0] + _SUFFIX for each in images}
+    return [
+        each for each in images if not (each.name[:-4] in stems and _is_default_output(each.name))
+    ]
+
+
+def _without_results_elsewhere(images: list[Input]) -> list[Input]:
     """Drop each image found in a folder whose stamp shows that it was made from another input."""
     first_of_stem: dict[str, str] = {}
     namesakes = defaultdict(list)

@@ -34,6 +34,7 @@ def test_results_are_never_inputs(cli, image, kind):
         done = cli("quantize", "in", "--force", "--colors", colors, "--format", kind)
         assert done.returncode == 0
     assert cli("quantize", "in", "-o", "out").returncode == 0
+    assert cli("quantize", *Path("in").iterdir(), "-o", "out", "--resume").returncode == 0
     assert contents(Path("out")).keys() == {"a.png", "wind-farm.png"}
     Path("in/a.png").unlink()
     assert cli("quantize", "in", "--resume", "--colors", 200, "--format", kind).returncode == 0
