@@ -10,7 +10,6 @@ import traceback
 import warnings
 from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
 
 from farm.cli.streams import output_error, tolerate_failures
 from farm.cluster.launcher import find_mpiexec, library
@@ -20,8 +19,11 @@ from farm.pools.job import GRACE_S, on_stop_signals, run_job
 from farm.report.console import note, printable
 
 # Each is a module of this package with a function called `command`.
-_ORDER = "run paper simulate calibrate each python bench submit quantize video warm"
-COMMANDS = tuple(name for name in _ORDER.split() if find_spec(f"farm.cli.{name}"))
+COMMANDS = (
+    *("run", "paper", "simulate", "calibrate"),
+    *("each", "python", "bench", "submit"),
+    *("quantize", "video", "warm"),
+)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 SUMMARY = """A processor farm on MPI, its simulator, and a colour quantizer for images and video.
 
