@@ -97,7 +97,7 @@ def linked_folder(folder: Path, files: list[Path], count: int) -> Path:
 
 def scaling(options: Options, photos: list[Path]) -> None:
     """Start-up is the same command on one photo per worker; the rate is of the other photos."""
-    count = 96 if options.quick else 1600
+    count = 96 if options.quick else 600
     folder = linked_folder(options.scratch / "photos", photos, count)
     out = options.scratch / "out"
     pools = {"1 thread": (1, 0), "2 threads": (2, 0)}
@@ -108,7 +108,7 @@ def scaling(options: Options, photos: list[Path]) -> None:
         firsts.append(sorted(folder.iterdir())[: max(2, workers)])
         commands += [quantize(*inputs, *flags, ranks=ranks) for inputs in ([folder], firsts[-1])]
     calls = (partial(run_command, words) for words in commands)
-    seconds = best_times(*calls, repeats=1 if options.quick else 3)
+    seconds = best_times(*calls, repeats=1 if options.quick else 2)
     rates = [
         (count - len(first)) / (whole - start)
         for first, whole, start in zip(firsts, seconds[::2], seconds[1::2], strict=True)
@@ -130,7 +130,7 @@ def scaling(options: Options, photos: list[Path]) -> None:
 
 
 def fastest(command: list[object]) -> Usage:
-    return min((run_command(command) for _ in range(3)), key=lambda usage: usage.seconds)
+    return min((run_command(command) for _ in range(2)), key=lambda usage: usage.seconds)
 
 
 # Only at the smaller size: a WebP is at most 16,383 pixels on a side.
