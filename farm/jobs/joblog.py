@@ -49,8 +49,8 @@ class JobLog:
             if _SPELLING.sub("", logged := succeeded.get(command.line, "")):
                 raise InputError(
                     f"{self._path} is the log of other commands: line {command.line} was"
-                    f" {logged.strip()[:200]!r} and is now {str(command)[:200]!r}; name a new log, or add"
-                    " --force to run the lines that differ"
+                    f" {logged.strip()[:200]!r} and is now {str(command)[:200]!r}; name a new log,"
+                    " or add --force to run the lines that differ"
                 )
         if whole:
             self._append("\n")
