@@ -21,16 +21,7 @@ PAPER = TwoLayerSettings()
 MERGES = ("proximity", "statistical", "weighted")
 ONE_CORE = farm.LocalPool(1)
 
-BARE = """
-import numba
-from mpi4py import MPI
-
-@numba.njit(cache=True)
-def successor(number):
-    return number + 1
-
-successor(MPI.COMM_WORLD.rank)
-"""
+BARE = "import numpy; from mpi4py import MPI"
 
 
 def run(options: Options) -> None:
@@ -73,9 +64,8 @@ def speed(photo: np.ndarray) -> None:
 
 
 def launch(options: Options) -> None:
-    (script := options.scratch / "bare.py").write_text(BARE)
     commands = {
-        "bare 17 ranks, one cached function": [*mpiexec_command(17), sys.executable, script],
+        "17 bare ranks with NumPy": [*mpiexec_command(17), sys.executable, "-c", BARE],
         "farm run": [*FARM, "run"],
         "mpiexec -n 17 farm run": [*mpiexec_command(17), *FARM, "run"],
     }
