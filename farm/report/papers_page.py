@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from farm.files import AnyPath
 from farm.model.units import show_rate, show_seconds
@@ -41,24 +42,29 @@ def link_plot(study: Mapping[str, Any], emulated: Rows = ()) -> Figure:
     figure, panels = new_figure(2, height=4.6)
     shapes = dict.fromkeys(row["shape"] for row in study["rows"])
     colors = {shape: f"C{place}" for place, shape in enumerate(shapes)}
+    styles = dict(
+        zip(dict.fromkeys(row["merge"] for row in study["rows"]), ("--", "-"), strict=True)
+    )
     units = {"bandwidth": show_rate, "latency": show_seconds}
     for axes, (key, with_unit) in zip(panels, units.items(), strict=True):
-        for merge, rows in groupby(study["rows"], lambda row: row["merge"]):
-            curves = {row["shape"]: row[f"by_{key}"] for row in rows}
-            for shape, curve in curves.items():
-                axes.plot(study[key], curve, color=colors[shape], label=shape, linewidth=1.5)
-            best = max(curve[0] for curve in curves.values())
-            axes.text(study[key][0], best + 0.2, f"{merge} merge", size=9)
+        for row in study["rows"]:
+            axes.plot(
+                study[key], row[f"by_{key}"], styles[row["merge"]], color=colors[row["shape"]]
+            )
         for row in (row for row in emulated if key in row):
             point = row[key], row["speedup"]
-            axes.plot(*point, "o", color=colors[row["shape"]], mec="black", label="emulated")
-        axes.set(xscale="log", xlabel=f"link {key}", ylabel="speed-up", ylim=(0, best + 1))
+            axes.plot(*point, "o", color=colors[row["shape"]], mec="black")
+        axes.set(xscale="log", xlabel=f"link {key}", ylabel="speed-up", ylim=(0, None))
         axes.xaxis.set_major_formatter(partial(_tick, with_unit))
         axes.grid(alpha=0.25)
     panels[0].invert_xaxis()
-    handles, labels = panels[0].get_legend_handles_labels()
-    legend = dict(zip(labels, handles, strict=True))
-    figure.legend(legend.values(), legend, loc="outside upper center", ncols=6, frameon=False)
+    keys = [Line2D([], [], color=color, label=shape) for shape, color in colors.items()]
+    keys += [
+        Line2D([], [], color="k", ls=ls, label=f"{merge} merge") for merge, ls in styles.items()
+    ]
+    if emulated:
+        keys.append(Line2D([], [], ls="", marker="o", color="w", mec="k", label="emulated"))
+    figure.legend(handles=keys, loc="outside upper center", ncols=8, frameon=False, fontsize=9)
     return figure
 
 

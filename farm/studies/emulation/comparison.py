@@ -62,7 +62,7 @@ class Comparison:
             "Ranks": str(len(busy)),
             "Real time": show_seconds(self.emulation.farm_s),
             "Speed-up": f"{self.emulation.speedup:.2f}",
-            "From the model": f"{self.difference:+.1%}",
+            "From the model": f"{self.difference:+z.1%}",
         }
         return [
             page.Facts("Emulated hop by hop", figures, self._verdict()),
@@ -103,7 +103,7 @@ class Comparison:
         return (
             f"Emulated speed-up {emulation.speedup:.2f}: the farm took {emulation.farm_s:.2f} real "
             f"seconds at scale {emulation.scale:g}, which stand for {show_seconds(self.modelled_s)}"
-            f" ({self.difference:+.1%} from the model)."
+            f" ({self.difference:+z.1%} from the model)."
         )
 
     def _phases(self) -> list[dict[str, Any]]:

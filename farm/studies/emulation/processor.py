@@ -5,6 +5,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count, pairwise
 from typing import NamedTuple
 
@@ -33,6 +34,15 @@ class Machine:
             nodes.append(node)
             node = self.parents[node]
         return nodes
+
+    @cached_property
+    def next_hops(self) -> dict[int, dict[int, int]]:
+        """For each node, the child that leads to each of the nodes below it."""
+        hops: dict[int, dict[int, int]] = {}
+        for target in range(len(self.parents)):
+            for child in self.route(target):
+                hops.setdefault(self.parents[child], {})[target] = child
+        return hops
 
     def latency(self, first: int, second: int) -> float:
         crossed = set(self.route(first)) ^ set(self.route(second))
@@ -72,12 +82,7 @@ class Processor:
         self.machine, self.node, self.real_bytes = machine, node, real_bytes
         self.outbox: list[tuple[int, Packet | Signal]] = []
         self.tasks_done = 0
-        self._child_towards = {
-            target: hop
-            for target in range(len(machine.parents))
-            for hop in machine.route(target)
-            if machine.parents[hop] == node
-        }
+        self._child_towards = machine.next_hops.get(node, {})
         rules = {child: machine.links[child] for child in self._child_towards.values()}
         if node != MASTER:
             rules[machine.parents[node]] = machine.links[node]

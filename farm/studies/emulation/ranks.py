@@ -107,7 +107,7 @@ class Endpoint:
     def nap(self, due: float = math.inf) -> None:
         """Sleep until a message comes, or until the modelled time `due`."""
         # A long message moves only while both of its ends poll.
-        nap = SHORT_NAP_S if self._channel._sending or self._channel._arriving else self._nap
+        nap = SHORT_NAP_S if self._channel.is_moving else self._nap
         wait = self._bells[self._channel.comm.rank].wait if self._bells else time.sleep
         wait(max(min(nap, due * self._scale - self.wall()), 0.0))
 
