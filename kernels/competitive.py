@@ -1,6 +1,6 @@
 """Competitive learning on a 1-D map: the LVQ of the first paper and the SOM of the second.
 
-Weights are float32, one channel a row, so that a search runs along memory.
+Weights are float32, with one row per channel, so that a search runs along memory.
 """
 
 import math

@@ -25,7 +25,7 @@ def lbg_palette(pixels: np.ndarray, colors: int) -> np.ndarray:
     Empty cells are dropped and the worst cells are split first, so no colour is wasted.
     """
     points, weights = _weighted_colors(pixels)
-    cloud = WeightedColors(points, weights)
+    weighted = WeightedColors(points, weights)
     centres = np.average(points, axis=0, weights=weights)[None]
     errors = np.ones(1)
     for _ in range(2 * colors.bit_length()):
@@ -35,7 +35,7 @@ def lbg_palette(pixels: np.ndarray, colors: int) -> np.ndarray:
         centres = np.vstack([centres, centres[worst] + LBG_NUDGE])
         centres[worst] -= LBG_NUDGE
         for _ in range(LBG_ITERATIONS):
-            totals = cloud.assign(centres)[2]
+            totals = weighted.assign(centres)[2]
             centres = finalise(totals, centres)
         used = totals[:, WEIGHT] > 0
         centres, errors = centres[used], totals[used, ERROR]

@@ -13,7 +13,7 @@ from farm.papers.settings import MAX_SIDE, PAPER_DEFAULTS, SIZES
 
 # Operations.
 UPDATE = 1  # Move one codevector: a subtract, a multiply and an add in each channel.
-WINNERS = 3  # Codevectors moved for a pixel, averaged over the shrinking neighbourhood.
+WINNERS = 3  # Codevectors moved per pixel, averaged over the shrinking neighbourhood.
 ACCUMULATE = 2  # Add a pixel to its class's count, three sums and six products.
 POOL = 1  # Add one class's ten moments to another's, or take them away.
 PROXIMITY_TEST = 4  # Six square roots, three sums and three compares.
@@ -52,15 +52,15 @@ def second_layer(
 ) -> Serial:
     """In each pass every class is un-merged, searched for and merged.
 
-    The similarity `test` runs only while a class is free, which is about once a colour.
+    The similarity `test` runs only while a class is free, which is about once per colour.
     """
     visits = batches * colors * merge_passes
     return Serial("second layer", visits * (colors + UPDATE + 2 * POOL) + colors * test)
 
 
-def box_splitting(batches: int, colors: int, visits_a_class: float) -> Serial:
+def box_splitting(batches: int, colors: int, visits_per_class: float) -> Serial:
     """The weighted merge's start. Like every phase, it is charged for the empty classes too."""
-    visits = round(batches * colors * visits_a_class)
+    visits = round(batches * colors * visits_per_class)
     return Serial("box splitting", visits * SPLIT_VISIT + (2 * colors - 1) * SPLIT_BOX)
 
 
@@ -83,7 +83,7 @@ def palette_broadcast(colors: int) -> Broadcast:
 
 
 def mapping(width: int, height: int, colors: int) -> Farm:
-    """One task a row, with one message each way."""
+    """One task per row, with one message each way."""
     rows = Tasks(count=height, operations=width * colors, send=width * PIXEL, receive=width * INDEX)
     return Farm("mapping", (rows,))
 

@@ -1,4 +1,4 @@
-"""The second paper's figures: distortion a frame for the SOM and its two references."""
+"""The second paper's figures: the error of each frame, for the SOM and its two references."""
 
 from dataclasses import asdict
 from functools import partial
