@@ -51,9 +51,7 @@ def command(
     and Pitas, and "Self organizing map for adaptive nonstationary clustering" by González, Graña,
     D'Anjou, Albizuri and Cottrell.
     """
-    frame_files = sequence.iterdir() if sequence and sequence.is_dir() else [sequence]
-    report_file = Outputs([image, *frame_files], force=force).add(report)
-
+    from farm.media.frame_files import folder_images
     from farm.media.samples import ASTRONAUT, COFFEE
     from farm.papers.experiment import read_opaque
     from farm.report.papers import findings
@@ -63,6 +61,8 @@ def command(
     from farm.studies.sequence_study import pan, read_sequence, study_sequence
     from farm.studies.speed_up import merge_workloads, speed_ups
 
+    frame_files = folder_images(sequence, None) if sequence and sequence.is_dir() else []
+    report_file = Outputs([image, sequence, *frame_files], force=force).add(report)
     pixels = read_opaque(image or ASTRONAUT).pixels
     shown = (
         read_sequence(sequence, frames) if sequence else pan(read_opaque(COFFEE).pixels)[:frames]

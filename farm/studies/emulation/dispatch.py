@@ -59,16 +59,15 @@ class Dispatcher:
         self._wanted, self._depth = 1 if self._auto else stage.chunk, stage.prefetch
         self.remaining, self._handed_out = len(stage.tasks), 0
         self._waiting = [(0, self.remaining)]  # a heap of the first task and length of each run
-        self._wanting = deque(range(1, stage.workers + 1))
+        self._wanting = [*range(1, stage.workers + 1)]
         self.held: Counter[int] = Counter()
         self.sends, self.results = Window(self._round_trip), Window(self._round_trip)
         self.announced: deque[Order] = deque()
 
     def next_order(self, now: float) -> Order | None:
-        """A chunk for the worker that has wanted one for longest, if one may leave."""
-        while self._wanting and self.held[self._wanting[0]] >= self._depth:
-            self._wanting.popleft()
-        if not (self.remaining and self._wanting):
+        """A chunk for the worker that has wanted one for longest, among those it may go to now."""
+        self._wanting = [worker for worker in self._wanting if self.held[worker] < self._depth]
+        if not self.remaining:
             return None
         stage, (first, available) = self._stage, self._waiting[0]
         size = schedule.chunk_size(
@@ -76,17 +75,19 @@ class Dispatcher:
             *(self._wanted, len(stage.tasks), self.remaining, stage.workers, self._handed_out),
         )
         count = min(size, available)
-        order = self._order(self._wanting[0], first, stage.tasks[first : first + count])
+        orders = (self._order(w, first, stage.tasks[first : first + count]) for w in self._wanting)
+        order = next((o for o in orders if not (o.acknowledge and self.sends.is_full)), None)
+        if order is None:
+            return None
         if order.acknowledge:
-            if self.sends.is_full:
-                return None
             self.sends.under_way[first] = now
         heapq.heappop(self._waiting)
         if count < available:
             heapq.heappush(self._waiting, (first + count, available - count))
         self.remaining -= count
         self._handed_out += 1
-        self.held[self._wanting.popleft()] += 1
+        self._wanting.remove(order.worker)
+        self.held[order.worker] += 1
         self._want(order.worker)
         return order
 
