@@ -88,6 +88,15 @@ def dear_tasks_after_cheap_ones_are_shared_out(folder):
     assert len(set(farm.map(task, [None] * 3 + ending("b"), workers=2)[-2:])) == 2
 
 
+def tasks_do_not_wait_for_a_slow_one_in_their_chunk(folder):
+    def task(number):
+        if number in (3001, 3002):
+            meet(folder, number % 2)
+        return number
+
+    assert farm.map(task, range(9000), workers=2) == list(range(9000))
+
+
 def endless_items_and_unordered_results(folder):
     assert list(itertools.islice(farm.imap(abs, itertools.count()), 900)) == list(range(900))
     assert sorted(farm.imap(abs, range(900), ordered=False)) == list(range(900))
@@ -217,6 +226,7 @@ CHECKS = [
     large_arrays_arrive_whole_and_writable,
     the_rest_go_on_behind_a_slow_task,
     dear_tasks_after_cheap_ones_are_shared_out,
+    tasks_do_not_wait_for_a_slow_one_in_their_chunk,
     endless_items_and_unordered_results,
     an_error_has_its_type_position_and_traceback,
     faults_of_a_task_are_named,

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from job_contract import wait_for
+from job_contract import meet, wait_for
 
 from farm.errors import InputError
 from farm.pools.run import WAITING_BYTES
@@ -55,6 +55,17 @@ def work_goes_on_behind_a_slow_task_until_the_results_fill_their_bytes(pool):
     assert last < next(read) < last + 12 + 3 * pool.workers
 
 
+def tasks_do_not_wait_for_a_slow_one_in_their_chunk(pool):
+    def task(number):
+        if number in (3001, 3002) and pool_size > 1:
+            meet(Path(folder), number % 2)
+        return number
+
+    pool_size = pool.workers
+    with TemporaryDirectory() as folder:
+        assert list(pool.map(task, range(9000))) == list(range(9000))
+
+
 def an_error_reaches_the_caller_and_spares_the_pool(pool):
     with pytest.raises(InputError, match="seven is refused"):
         list(pool.map(refuse_seven, range(100)))
@@ -69,6 +80,7 @@ CHECKS = [
     results_keep_their_order,
     only_a_few_items_are_read_ahead,
     work_goes_on_behind_a_slow_task_until_the_results_fill_their_bytes,
+    tasks_do_not_wait_for_a_slow_one_in_their_chunk,
     an_error_reaches_the_caller_and_spares_the_pool,
     one_map_can_feed_another,
 ]

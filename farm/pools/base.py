@@ -64,6 +64,13 @@ class Chunk:
     size: int = 0  # in bytes
     sent_at: float = 0.0
 
+    def split_off(self, count: int) -> "Chunk":
+        """Remove the last `count` items, and return them as a chunk of their own."""
+        kept = len(self.items) - count
+        rest = Chunk(self.first + kept, self.items[kept:], self.tries)
+        self.items, self.size = self.items[:kept], self.size * kept // len(self.items)
+        return rest
+
 
 @dataclass(eq=False, slots=True)
 class Answer:
@@ -78,6 +85,7 @@ class Answer:
     worker: int = 0
     size: int = 0
     first: int = 0
+    split: bool = False  # The chunk was split off one that is still running, and none of it ran.
 
 
 class Crew(Protocol):

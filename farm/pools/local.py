@@ -9,15 +9,12 @@ from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from farm.cluster.rank import allowed_cores, granted_cores
+from farm.cluster.rank import granted_cores
 from farm.errors import check_whole
 from farm.pools.base import Answer, Chunk, Item, Result, Rules
 from farm.pools.run import Dispatcher
 from farm.pools.schedule import CHUNK_BYTES
-from farm.pools.tasks import hand_back_seconds, run_chunk
-
-__all__ = ["LocalPool", "allowed_cores", "usable_cores"]
-usable_cores = granted_cores
+from farm.pools.tasks import hand_back_seconds, run_chunk, stuck_seconds, take_rest
 
 MAX_THREADS = 1024
 SAMPLES = 16  # members of a long list from which its size is estimated
@@ -56,6 +53,8 @@ class _Threads:
             rules.initializer()
         self._answers: SimpleQueue[tuple[Chunk, Answer]] = SimpleQueue()
         self._out, self._stopped = 0, False
+        self._hand_back_s = hand_back_seconds(rules, 0.0)
+        self._running: dict[Chunk, tuple[Iterator[Any], float]] = {}  # its items and deadline
         self._thread = thread = threading.local()
         numbers = count()
         self._executor = ThreadPoolExecutor(
@@ -76,14 +75,16 @@ class _Threads:
         self._executor.submit(self._work, chunk)
 
     def _work(self, chunk: Chunk) -> None:
-        items = [] if self._stopped else chunk.items
-        answer = run_chunk(self._task, items, hand_back_seconds(self._rules, 0), self._rules.timed)
+        items = iter([] if self._stopped else chunk.items)
+        self._running[chunk] = items, time.monotonic() + stuck_seconds(self._hand_back_s)
+        answer = run_chunk(self._task, items, self._hand_back_s, self._rules.timed)
+        del self._running[chunk]
         answer.worker = self._thread.number
         self._answers.put((chunk, answer))
 
     def receive(self, timeout: float) -> tuple[Chunk, Answer] | None:
         if not timeout and self._answers.empty():
-            return None
+            return self._take_back()
         start = time.perf_counter()
         try:
             chunk, answer = self._answers.get(timeout=timeout)
@@ -94,6 +95,14 @@ class _Threads:
         self._out -= 1
         answer.size = estimated_bytes(answer.results)
         return chunk, answer
+
+    def _take_back(self) -> tuple[Chunk, Answer] | None:
+        """The unstarted items of a chunk that is stuck in a slow task."""
+        now = time.monotonic()
+        for chunk, (items, deadline) in self._running.copy().items():
+            if now > deadline and (count := take_rest(items)):
+                return chunk.split_off(count), Answer([], split=True)
+        return None
 
     def stop(self) -> None:
         self._stopped = True

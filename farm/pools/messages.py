@@ -15,6 +15,8 @@ from farm.errors import FarmError
 INLINE_BYTES = 6_000  # Parts up to this size travel inside a message's head.
 SEPARATE_BYTES = 32_000  # An array of this size is sent from its own memory, without a copy.
 
+ANNOUNCE_S = 0.2  # the least time between a chunk's STARTED messages
+
 Part = Any  # anything that holds bytes
 
 
@@ -30,10 +32,11 @@ class Tag(IntEnum):
     HELLO = 7
     ARRIVED = 8  # a large chunk
     HAS_FUNCTION = 9
-    STARTED = 10  # the first task of a chunk that has a timeout
+    STARTED = 10  # a task that has a timeout, unless another was announced a moment ago
     ANSWER = 11
     LEAVING = 12  # The worker was told to terminate, and takes no more chunks.
     STOPPED = 13
+    HANDED_BACK = 14  # the last few items of the chunk that is running
 
 
 class Message(NamedTuple):

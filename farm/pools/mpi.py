@@ -237,8 +237,6 @@ class MpiPool(RemotePool):
         while any(seat.tickets for seat in self.seats):
             self.listen(WATCH_INTERVAL_S)
 
-    settle = drain
-
     def dismiss(self, grace_s: float, timeout: float) -> set[int]:
         """Stop the workers, whose tasks get `grace_s`. Return the ranks that do not answer."""
         self.dismissed, channel = True, self.channel

@@ -30,7 +30,8 @@ class RankWorker:
     def __init__(self, channel: Channel, abandon: Callable[[], None] | None = None) -> None:
         """`abandon` ends the process, when the job is over and a task will not stop."""
         self._channel, self._abandon = channel, abandon
-        self._worker = Worker(f"on rank {channel.comm.rank}", self._reply)
+        self._threaded = MPI.Query_thread() == MPI.THREAD_MULTIPLE
+        self._worker = Worker(f"on rank {channel.comm.rank}", self._reply, self._threaded)
         self._inbox: deque[Message] = deque()  # messages that were received before their turn
         self._listening = threading.Lock()  # held by the thread that may use the channel
         self._chunks = 0
@@ -40,7 +41,7 @@ class RankWorker:
     def serve(self) -> None:
         """Work until the master says stop."""
         self._listening.acquire()
-        if MPI.Query_thread() == MPI.THREAD_MULTIPLE:
+        if self._threaded:
             threading.Thread(target=self._listen_during_tasks, daemon=True).start()
         self._introduce()
         while True:

@@ -18,6 +18,7 @@ from typing import Any
 from farm.errors import FarmError, InputError
 from farm.pools.base import Answer, Chunk, Rules
 from farm.pools.messages import (
+    ANNOUNCE_S,
     Message,
     Part,
     Tag,
@@ -53,6 +54,11 @@ class Ticket:
             self.closed = True
             self.crew.inbox.append((self.chunk, worker, answer))
             self.chunk = Chunk(self.chunk.first, [])
+
+    def hand_back(self, worker: int, count: int) -> None:
+        """Return the chunk's last items to the run, unless a copy elsewhere may be running them."""
+        if not self.closed and self.copies == 1:
+            self.crew.inbox.append((self.chunk.split_off(count), worker, Answer([], split=True)))
 
     def fail(self, worker: int, kind: type[Exception], reason: str) -> None:
         """Any of the chunk's tasks may have run, so all of them have failed."""
@@ -151,10 +157,10 @@ class RemotePool(Dispatcher):
 
     def handle(self, seat: Seat, message: Message) -> None:
         if message.tag == Tag.STARTED:
-            terms, tasks = seat.tickets[0].crew.terms, len(seat.tickets[0].chunk.items)
-            timeout = terms.timeout or 0.0
-            longest = min(tasks * timeout, terms.hand_back_s + timeout)
-            seat.deadline = time.monotonic() + longest + STOPPING_S
+            timeout = seat.tickets[0].crew.terms.timeout or 0.0
+            seat.deadline = time.monotonic() + ANNOUNCE_S + timeout + STOPPING_S
+        elif message.tag == Tag.HANDED_BACK:
+            seat.tickets[0].hand_back(seat.number, message.content)
         elif message.tag == Tag.ANSWER:
             seat.tickets.popleft().close(seat.number, message)
             seat.deadline = float("inf")

@@ -187,9 +187,12 @@ class Run:
                 self._log.sending_s.append(time.time() - chunk.sent_at)
 
     def _accept(self, crew: Crew, chunk: Chunk, answer: Answer) -> None:
-        self._out -= 1
         done, items = len(answer.results), self._items
         items.put_back(chunk.first + done, chunk.items[done:], chunk.tries)
+        if answer.split:
+            self._wanted = 1
+            return
+        self._out -= 1
         if self._schedule == schedule.AUTO:
             measured = answer.seconds, max(chunk.size, answer.size)
             slice_s = schedule.slice_seconds(crew.round_trip)

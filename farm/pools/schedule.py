@@ -9,6 +9,7 @@ DYNAMIC, STATIC, GUIDED, FACTORING, TRAPEZOID, AUTO = range(6)
 
 SLICE_S = 0.02  # `auto` aims at chunks that take this long.
 HAND_BACK_SLICES = 2  # After this many slices, a worker returns the tasks that it has not started.
+STUCK_SLICES = 5  # After this many, it returns them without waiting for the running task to end.
 GROWTH = 8  # A chunk is at most this many times as long as the one that was measured.
 CHUNK_BYTES = 256_000  # in either direction, unless one task alone is larger
 MAX_CHUNK = 20_000

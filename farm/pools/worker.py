@@ -9,12 +9,23 @@ from array import array
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from math import isfinite
+from operator import length_hint
 from typing import Any
 
 from farm.errors import FarmError
 from farm.pools.base import Answer
-from farm.pools.messages import Part, Tag, Terms, pack, pack_error, unpack, why_not_picklable
-from farm.pools.tasks import run_chunk
+from farm.pools.messages import (
+    ANNOUNCE_S,
+    Part,
+    Tag,
+    Terms,
+    pack,
+    pack_error,
+    unpack,
+    why_not_picklable,
+)
+from farm.pools.tasks import Watchdog, run_chunk, stuck_seconds
 
 CANCEL_SIGNAL = signal.SIGUSR2
 THREAD_VARIABLES = (
@@ -77,11 +88,16 @@ class _TimeIsUp(BaseException):
 class Worker:
     """Runs chunks on the main thread, where signals can stop a task."""
 
-    def __init__(self, name: str, reply: Callable[[Tag, Any, Sequence[Part]], None]) -> None:
+    def __init__(
+        self, name: str, reply: Callable[[Tag, Any, Sequence[Part]], None], threaded: bool = True
+    ) -> None:
+        """`threaded` says whether a second thread may call `reply`."""
         self.running: Terms | None = None
         self._name, self._reply = name, reply
         self._packed: dict[int, tuple[Terms, Sequence[Part]]] = {}
         self._loaded: dict[int, Callable[[Any], Any]] = {}
+        self._watchdog = Watchdog(lambda count: reply(Tag.HANDED_BACK, count, ()))
+        self._threaded, self._announce_at = threaded, 0.0
         _serving.set()
         signal.signal(CANCEL_SIGNAL, self._cancel)
 
@@ -103,9 +119,9 @@ class Worker:
             if key not in self._loaded:
                 self._loaded[key] = self._load(*self._packed[key])
                 loading_s, began = time.perf_counter() - began, time.perf_counter()
-            items = unpack(parts)
-            if terms.timeout:
-                self._reply(Tag.STARTED, None, ())
+            items, self._announce_at = iter(unpack(parts)), 0.0
+            if self._threaded and length_hint(items) > 1 and isfinite(terms.hand_back_s):
+                self._watchdog.watch(items, stuck_seconds(terms.hand_back_s))
             try:
                 self.running = terms
                 answer = run_chunk(self._loaded[key], items, terms.hand_back_s, terms.timed)
@@ -113,6 +129,7 @@ class Worker:
                 self.running = None
         except BaseException as error:
             answer = Answer([None], {0: error}, time.time(), times=[0.0])
+        self._watchdog.rest()
         results = _packed_results(answer)
         if terms.timed:  # Each task bears its share of the pickling.
             share = (time.perf_counter() - began - answer.seconds) / len(answer.results)
@@ -133,7 +150,14 @@ class Worker:
         task, initializer = unpack(parts)
         if initializer:
             initializer()
-        return partial(_within, terms.timeout, task) if terms.timeout else task
+        return partial(self._run_with_timeout, terms.timeout, task) if terms.timeout else task
+
+    def _run_with_timeout(self, seconds: float, task: Callable[[Any], Any], item: Any) -> Any:
+        """The master keeps the time as well, for a task that no signal can stop."""
+        if (now := time.monotonic()) > self._announce_at:
+            self._announce_at = now + ANNOUNCE_S
+            self._reply(Tag.STARTED, None, ())
+        return _within(seconds, task, item)
 
     def _cancel(self, number: int, frame: object) -> None:
         if self.running:
