@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from farm.kernels.jit import helper
+from farm.kernels.jit import helper, kernel
 from farm.kernels.motion import RUN
 
 CODE_BITS = 12
@@ -21,12 +21,12 @@ MAX_COST = (1 << 18) - 1
 TARGET_XY, TARGET_Z, HOLD_KEY, RESTART_KEY = range(4)
 
 _CODES = 1 << CODE_BITS
-_CHILDREN = (
-    8  # The colours that are weighed after a string. Others are found only if they are best.
-)
+# How many colours are compared after a string. Others are found only if they are the best.
+_CHILDREN = 8
 _BUCKETS, _SCRAMBLE, _NO_STRING = 2 * _CODES, 0x9E3779B1, -1
 _NO_CHILD = 1 << 13  # A coordinate far from every colour.
 _NO_HOLD = MAX_COST << CODE_BITS  # Added to a key, it makes it lose.
+_CHECKED_BYTES = 384  # How often a full dictionary is judged.
 _CODE, _FREE, _WIDTH, _SIZE, _BITS, _COUNT = range(6)
 
 Encoder = tuple[np.ndarray, ...]
@@ -170,6 +170,77 @@ def encode_row(
 def finish_encoder(encoder: Encoder, depth: int, out: np.ndarray) -> int:
     """Write the last string and the end code; return the bytes in `out`."""
     code, free, width, size, bits, count = encoder[-1]
+    return _finish(out, code, free, width, size, bits, count, depth)
+
+
+@kernel
+def encode_exactly(
+    first: np.ndarray,
+    second: np.ndarray,
+    depth: int,
+    patient: bool,
+    indices: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """Encode N pixels that may each take either of two indices; return the bytes in `out`.
+
+    A pixel takes its `second` only if that alone continues the string. `indices` gets the choices.
+    A `patient` encoder keeps a full dictionary for as long as it does better than a new one did.
+    """
+    # An entry counts only if its string points back at it, so the table is never cleared.
+    children, strings = np.zeros(_CODES << depth, np.uint16), np.zeros(_CODES, np.int32)
+    clear = 1 << depth
+    free, width = clear + 2, depth + 1
+    size, bits, count = _put(out, 0, clear, width)
+    code = np.int64(first[0])
+    indices[0] = code
+    began = checked = began_size = checked_size = 0
+    usual = 0.0
+    for at in range(1, len(first)):
+        index = first[at]
+        string = np.uint64(code << depth | index)
+        child = children[string]
+        if not (clear < child < free and strings[child] == string) and second[at] != index:
+            other = np.uint64(code << depth | second[at])
+            if clear < children[other] < free and strings[children[other]] == other:
+                index, string, child = second[at], other, children[other]
+        indices[at] = index
+        if clear < child < free and strings[child] == string:
+            code = np.int64(child)
+            continue
+        size, bits, count = _put(out, size, bits | int(code) << count, count + width)
+        code = np.int64(index)
+        if free < _CODES:
+            children[string], strings[free] = free, string
+            width += free == 1 << width
+            free += 1
+            checked, checked_size, usual = at, size, (size - began_size) / (at - began)
+        elif not patient or size - checked_size >= _CHECKED_BYTES:
+            if not patient or size - checked_size > usual * (at - checked):
+                size, bits, count = _put(out, size, bits | clear << count, count + width)
+                free, width, began, began_size = clear + 2, depth + 1, at, size
+            checked, checked_size = at, size
+    return _finish(out, int(code), free, width, size, bits, count, depth)
+
+
+@kernel
+def fill_plain_gaps(own: np.ndarray, holes: np.ndarray, hold: int, filled: np.ndarray) -> None:
+    """Copy N `holes`, but take the `own` indices for each gap of held pixels that are all alike."""
+    start, plain = 0, True
+    for at in range(len(own) + 1):
+        if at < len(own) and holes[at] == hold:
+            filled[at] = hold
+            plain &= own[at] == own[start]
+            continue
+        for gap in range(start if plain else at, min(at + 1, len(own))):
+            filled[gap] = own[gap]
+        start, plain = at + 1, True
+
+
+@helper
+def _finish(
+    out: np.ndarray, code: int, free: int, width: int, size: int, bits: int, count: int, depth: int
+) -> int:
     size, bits, count = _put(out, size, bits | code << count, count + width)
     width += free == 1 << width and free < _CODES
     size, bits, count = _put(out, size, bits | ((1 << depth) + 1) << count, count + width)

@@ -2,7 +2,14 @@
 
 Errors are diffused downwards only. A whole row can then be planned in vectors, which leaves the
 encoder's serial loop little to do. A held pixel's error is diffused like any other.
+
+Two things let a pixel differ from its nearest colour, and each is bounded. Calm draws it towards
+what is on screen, by a limited distance, and by very little once the local mean has drifted.
+Tolerance lets the encoder go on with its string, and is withdrawn where such choices have moved
+the mean of the rows above.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +18,11 @@ from farm.kernels.lanes import (
     LANES,
     Lanes,
     fma,
+    gather,
     lane_helper,
+    lane_numbers,
     load,
+    magnitude,
     mask_bits,
     maximum,
     minimum,
@@ -33,24 +43,45 @@ from farm.kernels.lzw import (
     finish_encoder,
     start_encoder,
 )
-from farm.kernels.motion import LIFE_UNIT, REST_FRAMES, RESTING, RUN, pack_row, show_row
+from farm.kernels.motion import LIFE_UNIT, MAX_MOTION, REST_FRAMES, RESTING, RUN
 from farm.kernels.nearest import search
+from farm.kernels.screen import DRIFTED, REFINED, STILL, show_row
 
-_STILL = 2  # A source that moves by no more than this hides no change of the output.
 _EXTRA_CALM = np.float32(1.8)  # For a source that has not moved at all.
+_REACH, _DRIFTED_REACH = 3.0, 0.3  # How far calm may draw a pixel, in units of the limit.
 _HOLD_BONUS = 0.3  # The share of the tolerance that holding a pixel is worth.
+# In levels between neighbours: the contrast that gets half the tolerance, and the most that counts.
+_HALF_HIDDEN, _MAX_CONTRAST = 20.0, 32.0
 _LASTING = 2.0  # A flat area that jumps and then has this life gets no tolerance for a ghost.
-_MAX_ERROR = 96.0  # More would smear a colour that the palette lacks.
+_MAX_SLACK = MAX_COST // 2  # With more, a string that does not exist could win.
+_FAR = -4000.0  # A coordinate far from every colour.
+_ACROSS, _DOWN = 49471, 37345  # Multiples of these, in 16 bits, spread evenly over the plane.
+_FROZEN = -1  # The motion of a pixel that must be held.
 _SOURCE, _SHOWN, _MOTION, _LIFE = range(4)  # The rows of `inputs`.
+# The rows of `notes`, which pass from one row of pixels to the next. The first three are RGB.
+_WANTED, _ERROR, _BIAS, _CONTRAST, _NOTES = 0, 3, 6, 9, 10
+
+
+class Costs(NamedTuple):
+    """How a patch trades error for bytes and calm. Errors are squared distances between points."""
+
+    tolerance: np.float32  # The error, for one frame, that saving a code is worth.
+    smooth: np.float32  # The share of the tolerance that a smooth area gets.
+    calm: np.float32  # What changing a still pixel costs, against the same error for one frame.
+    gain: np.float32  # The least that refining a resting pixel must gain.
+    limit: np.float32  # How many levels the local mean may move for bytes, and for calm.
+    dither: np.float32  # The share of a pixel's error that is passed on.
+    max_error: np.float32  # In levels. More would smear a colour that the palette lacks.
+    pattern: np.float32  # The size, in levels, of the pattern that keeps dither from striping.
 
 
 @lane_helper
-def _point(axes: np.ndarray, color: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    red, green, blue = (
-        to_float(color & 255),
-        to_float(color >> 8 & 255),
-        to_float(color >> 16 & 255),
-    )
+def _levels(color: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    return to_float(color & 255), to_float(color >> 8 & 255), to_float(color >> 16 & 255)
+
+
+@lane_helper
+def _point(axes: np.ndarray, red: Lanes, green: Lanes, blue: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     return (
         fma(red, axes[0, 0], fma(green, axes[0, 1], blue * axes[0, 2])),
         fma(red, axes[1, 0], fma(green, axes[1, 1], blue * axes[1, 2])),
@@ -64,87 +95,124 @@ def _whole(value: Lanes) -> Lanes:
 
 
 @lane_helper
-def _spilt(errors: np.ndarray, at: int) -> Lanes:
-    return (load(errors, at - 1) + load(errors, at + 1)) * 0.3 + load(errors, at) * 0.4
+def _largest(red: Lanes, green: Lanes, blue: Lanes) -> Lanes:
+    return maximum(magnitude(red), maximum(magnitude(green), magnitude(blue)))
 
 
 @lane_helper
-def _key(cost: Lanes) -> Lanes:
-    return to_int(minimum(cost, MAX_COST - 1)) << CODE_BITS
+def _blurred(notes: np.ndarray, at: int) -> Lanes:
+    return fma(load(notes, at - 1) + load(notes, at + 1), 0.3, load(notes, at) * 0.4)
+
+
+@lane_helper
+def _key(cost: Lanes, most: int) -> Lanes:
+    return to_int(minimum(cost, most)) << CODE_BITS
+
+
+@lane_helper
+def _tolerance(inputs: np.ndarray, notes: np.ndarray, at: int, costs: Costs) -> Lanes:
+    """More where detail hides errors, and none where earlier choices have moved the mean."""
+    pitch = inputs.shape[1]
+    green = to_float(load(inputs, at) >> 8 & 255)
+    contrast = magnitude(green - to_float(load(inputs, at + 1) >> 8 & 255))
+    place = LANES + _CONTRAST * pitch + at
+    # Here and below, a small term keeps a decaying mean from the slow subnormal numbers.
+    contrast = fma(minimum(contrast, _MAX_CONTRAST) + 1e-3, 0.3, _blurred(notes, place) * 0.7)
+    store(notes, place, contrast)
+    detail = fma(contrast / (contrast + _HALF_HIDDEN), 1 - costs.smooth, costs.smooth)
+    place = LANES + _BIAS * pitch + at
+    bias = _largest(
+        _blurred(notes, place), _blurred(notes, place + pitch), _blurred(notes, place + 2 * pitch)
+    )
+    allowed = minimum(maximum(fma(bias, -2 / costs.limit, 2.0), 0.0), 1.0)
+    return minimum(detail * costs.tolerance, _MAX_SLACK) * allowed
 
 
 @lane_helper
 def _plan_row(
     inputs: np.ndarray,
-    errors: np.ndarray,
+    notes: np.ndarray,
+    phase: int,
     axes: np.ndarray,
     codebook: np.ndarray,
     hold: int,
-    tolerance: float,
-    calm: np.float32,
-    wanted: np.ndarray,
+    costs: Costs,
     plan: np.ndarray,
 ) -> None:
-    """Fill `plan` for the encoder, and `wanted` with the source plus the errors from above."""
+    """Fill `plan` for the encoder, and note what is wanted: the source plus the errors above."""
     pitch = plan.shape[1]
     for at in range(0, pitch - LANES, LANES):
-        moved = load(inputs, _MOTION * pitch + at)
-        frozen = moved < 0
-        source, shown = load(inputs, _SOURCE * pitch + at), load(inputs, _SHOWN * pitch + at)
-        x, y, z = _point(axes, source)
-        x += _spilt(errors, LANES + at)
-        y += _spilt(errors, LANES + pitch + at)
-        z += _spilt(errors, LANES + 2 * pitch + at)
-        store(wanted, at, x)
-        store(wanted, pitch + at, y)
-        store(wanted, 2 * pitch + at, z)
+        flags, source = load(inputs, _MOTION * pitch + at), load(inputs, _SOURCE * pitch + at)
+        shown = load(inputs, _SHOWN * pitch + at)
+        frozen, moved = (flags == _FROZEN) | (source == 0), flags & MAX_MOTION
+        drifted = (flags & DRIFTED) > 0
+        red, green, blue = _levels(source)
+        red += _blurred(notes, LANES + _ERROR * pitch + at)
+        green += _blurred(notes, LANES + (_ERROR + 1) * pitch + at)
+        blue += _blurred(notes, LANES + (_ERROR + 2) * pitch + at)
+        store(notes, LANES + _WANTED * pitch + at, red)
+        store(notes, LANES + (_WANTED + 1) * pitch + at, green)
+        store(notes, LANES + (_WANTED + 2) * pitch + at, blue)
+        rank = to_float((lane_numbers() + at) * _ACROSS + phase & 0xFFFF)
+        nudge = fma(rank, 1 / 0x10000, -0.5) * costs.pattern
+        r, g, b = _levels(shown)
+        dr, dg, db = red + nudge - r, green + nudge - g, blue + nudge - b
 
         # Error counts for each frame that it will last. A cost for changing the screen where the
         # source is still comes to the same as a target pulled towards what is shown.
         life = to_float(load(inputs, _LIFE * pitch + at))
         life = where(life == RESTING, np.float32(REST_FRAMES), life * (1 / LIFE_UNIT))
-        inertia = where(moved == 0, calm * _EXTRA_CALM, where(moved <= _STILL, calm, np.float32(0)))
-        share = 1.0 / (life + inertia)
-        keep = where(frozen, 0.0, life * share)
+        calm = where(moved == 0, costs.calm * _EXTRA_CALM, costs.calm)
+        calm = where((moved > STILL) | (shown == 0), np.float32(0), calm)
+        share = 1.0 / (life + calm)
+        reach = where(drifted, _DRIFTED_REACH, _REACH) * costs.limit
+        keep = maximum(life * share, 1.0 - reach / (_largest(dr, dg, db) + 0.001))
+        keep = where(frozen, 0.0, keep)
         flat = source == load(inputs, _SOURCE * pitch + at + 1)
         flat = flat & (source == load(inputs, _SOURCE * pitch + at + 2))
-        slack = where(
-            frozen | (flat & (moved > _STILL) & (life > _LASTING)), 0.0, share * tolerance
-        )
-        sx, sy, sz = _point(axes, shown)
-        dx, dy, dz = _whole((x - sx) * keep), _whole((y - sy) * keep), _whole((z - sz) * keep)
-        x, y, z = sx + dx, sy + dy, sz + dz
+        strict = frozen | (flat & (moved > STILL) & (life > _LASTING))
+        slack = where(strict, 0.0, share * _tolerance(inputs, notes, at, costs))
+        dx, dy, dz = _point(axes, dr * keep, dg * keep, db * keep)
+        dx, dy, dz = _whole(dx), _whole(dy), _whole(dz)
+        x, y, z = _point(axes, r, g, b)
+        x, y, z = x + dx, y + dy, z + dz
         # Holding is favoured, since held pixels make long strings. At a tie, which means flat
         # graphics, painting is: there holes would break up the strings.
-        held = fma(dx, dx, fma(dy, dy, dz * dz)) - slack * _HOLD_BONUS + where(frozen, -1.0, 1.0)
-        held = where(shown == 0, np.inf, held)
+        favour = where((flags & REFINED) > 0, costs.gain, slack * _HOLD_BONUS)
+        favour = where(drifted & (moved <= STILL), 0.0, favour)
+        held = where(frozen, -1.0, fma(dx, dx, fma(dy, dy, dz * dz)) - favour + 1.0)
+        held = where((shown >= 0) & (source < 0), np.inf, held)
 
         index, cost = spread(hold), held
         if mask_bits(held > 0):
             nearest, distance = search(codebook, x, y, z, spread(0.0), False)
             index, cost = where(distance < held, nearest, index), minimum(distance, held)
         store(plan, TARGET_XY * pitch + at, to_int(y) << 16 | to_int(x) & 0xFFFF)
-        store(plan, TARGET_Z * pitch + at, to_int(z))
-        store(plan, HOLD_KEY * pitch + at, to_int(minimum(held, MAX_COST)) << CODE_BITS)
-        store(plan, RESTART_KEY * pitch + at, _key(cost + slack + 2.0) | index)
-
-
-@lane_helper
-def _clamped(error: Lanes) -> Lanes:
-    return minimum(maximum(error, -_MAX_ERROR), _MAX_ERROR)
+        store(plan, TARGET_Z * pitch + at, to_int(where(source == 0, _FAR, z)))
+        store(plan, HOLD_KEY * pitch + at, _key(held, MAX_COST))
+        store(plan, RESTART_KEY * pitch + at, _key(cost + slack + 2.0, MAX_COST - 1) | index)
 
 
 @lane_helper
 def _note_errors(
-    inputs: np.ndarray, wanted: np.ndarray, axes: np.ndarray, dither: np.float32, errors: np.ndarray
+    inputs: np.ndarray, plan: np.ndarray, colors: np.ndarray, costs: Costs, notes: np.ndarray
 ) -> None:
+    """Note the errors to diffuse, and a running mean of how far choices were from the best."""
     pitch = inputs.shape[1]
     for at in range(0, pitch - LANES, LANES):
-        x, y, z = _point(axes, load(inputs, _SHOWN * pitch + at))
-        share = where(load(inputs, _MOTION * pitch + at) < 0, np.float32(0), dither)
-        store(errors, LANES + at, _clamped((load(wanted, at) - x) * share))
-        store(errors, LANES + pitch + at, _clamped((load(wanted, pitch + at) - y) * share))
-        store(errors, LANES + 2 * pitch + at, _clamped((load(wanted, 2 * pitch + at) - z) * share))
+        frozen = (load(inputs, _MOTION * pitch + at) == _FROZEN) | (load(inputs, at) == 0)
+        dither = where(frozen, np.float32(0), costs.dither)
+        shown = load(inputs, _SHOWN * pitch + at)
+        best = gather(colors, load(plan, RESTART_KEY * pitch + at) & 255)
+        best = where(best == 0, shown, best)
+        for channel in range(3):
+            level, place = to_float(shown >> 8 * channel & 255), LANES + channel * pitch + at
+            error = (load(notes, place + _WANTED * pitch) - level) * dither
+            error = minimum(maximum(error, -costs.max_error), costs.max_error)
+            store(notes, place + _ERROR * pitch, error)
+            bias = level - to_float(best >> 8 * channel & 255)
+            bias = fma(load(notes, place + _BIAS * pitch), 0.75, fma(bias, 0.25, 1e-6))
+            store(notes, place + _BIAS * pitch, bias)
 
 
 @lane_helper
@@ -167,45 +235,42 @@ def paint_patch(
     codebook: np.ndarray,
     hold: int,
     depth: int,
-    tolerance: float,
-    calm: float,
-    dither: float,
+    costs: Costs,
     indices: np.ndarray,
     out: np.ndarray,
 ) -> int:
     """Choose the H x W `indices` of the patch at `top` and `left`, show them, and encode them.
 
-    `axes` (3 x 3, whole numbers) turn a colour into a point. The palette is given as packed
-    `colors` and as a `codebook` of points; `hold` is the index after its last, and `depth` the bits
-    of an index. Returns the bytes of LZW codes in `out`.
+    All planes are cut to the patch. `axes` (3 x 3, whole numbers) turn a
+    colour into a point. The palette is given as 256 packed `colors` and as a `codebook` of points;
+    `hold` is the index after its last, and `depth` the bits of an index. Returns the bytes of LZW
+    codes in `out`.
     """
     height, width = indices.shape
     pitch = width + -width % LANES + LANES
     inputs, plan = np.zeros((4, pitch), np.int32), np.empty((4, pitch), np.int32)
-    wanted, errors = np.empty(3 * pitch, np.float32), np.zeros(4 * pitch, np.float32)
+    notes = np.zeros(LANES + _NOTES * pitch, np.float32)
     points, painted = np.empty((hold, 2), np.int32), np.empty(width, np.int32)
     for index in range(hold):
         points[index, 0] = int(codebook[1, index]) << 16 | int(codebook[0, index]) & 0xFFFF
         points[index, 1] = codebook[2, index]
-    for x in range(pitch):
-        inputs[_MOTION, x], inputs[_LIFE, x] = -1, LIFE_UNIT
     encoder = start_encoder(depth)
-    for y in range(top, top + height):
-        row, shown = frame[y, 3 * left :], screen[y, left : left + width]
-        source, runs = inputs[_SOURCE, :width], active[y, left // RUN :]
-        pack_row(row, source)
+    for y in range(height):
+        shown, runs = screen[y], active[y]
+        _copy(frame[y], inputs[_SOURCE])
         _copy(shown, inputs[_SHOWN])
-        _copy(motion[y, left : left + width], inputs[_MOTION])
-        _copy(life[y, left : left + width], inputs[_LIFE])
+        _copy(motion[y], inputs[_MOTION])
+        _copy(life[y], inputs[_LIFE])
         for start in range(0, width, RUN):
             if not runs[start // RUN]:
                 for x in range(RUN):
-                    inputs[_MOTION, np.uint64(start + x)] = -1
+                    inputs[_MOTION, np.uint64(start + x)] = _FROZEN
         for x in range(width, pitch - LANES):  # Spare lanes must not widen the search.
-            inputs[_SHOWN, x] = shown[width - 1] or source[width - 1]
-        _plan_row(inputs, errors, axes, codebook, hold, tolerance, np.float32(calm), wanted, plan)
-        encode_row(encoder, plan, runs, points, depth, indices[y - top], out)
-        show_row(indices[y - top], colors, painted, shown)
+            inputs[_SHOWN, x], inputs[_LIFE, x] = inputs[_SOURCE, width - 1], LIFE_UNIT
+        phase = left * _ACROSS + (top + y) * _DOWN
+        _plan_row(inputs, notes, phase, axes, codebook, hold, costs, plan)
+        encode_row(encoder, plan, runs, points, depth, indices[y], out)
+        show_row(indices[y], colors, painted, shown)
         _copy(shown, inputs[_SHOWN])
-        _note_errors(inputs, wanted, axes, np.float32(dither), errors)
+        _note_errors(inputs, plan, colors, costs, notes)
     return finish_encoder(encoder, depth, out)

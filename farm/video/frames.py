@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from farm.color.mapping import map_image, mean_error
+from farm.color.options import FIXED_PALETTE_DITHER
 from farm.color.result import Quantized
 from farm.color.tiles import read_only
 from farm.errors import InputError
-from farm.kernels.steady import mix, overshoot, settle
-from farm.media.clip import Clip, check_frame, plain_pixels
+from farm.kernels.steady import steady_pixels
+from farm.media.clip import Clip, check_frame
+from farm.media.framing import plain_pixels
 from farm.media.image import read_image
 from farm.papers.settings import SomSettings
 from farm.pools import LocalPool, Pool
@@ -36,7 +38,7 @@ class Plan(NamedTuple):
     """All that a worker needs to make a frame."""
 
     source: np.ndarray
-    settled: np.ndarray
+    steadied: np.ndarray
     palette: np.ndarray
 
 
@@ -68,7 +70,7 @@ def quantize_frames(
     else:
         sources = _checked(_images(frames))
     plans = plan_frames(sources, make_tracker(options), options)
-    return pool.map(partial(render, options), plans)
+    return pool.map(partial(render, options), plans, ahead=2 * pool.workers)
 
 
 def plan_frames(
@@ -76,27 +78,29 @@ def plan_frames(
 ) -> Iterator[Plan]:
     limit = round(_NOISE * options.looseness)
     block_limit = round(16 * _BLOCK_NOISE * options.looseness)
-    settled = np.empty(0, np.uint8)
+    steadied = np.empty(0, np.uint8)
     for source in sources:
-        last, settled = settled, source
+        last, steadied = steadied, source
         if limit and last.shape == source.shape:
-            settled = np.empty_like(source)
-            settle(read_only(source), read_only(last), limit, block_limit, settled)
-        yield Plan(source, settled, tracker(settled))
+            steadied = np.empty_like(source)
+            steady_pixels(read_only(source), read_only(last), limit, block_limit, steadied)
+        yield Plan(source, steadied, tracker(steadied))
 
 
 def render(options: VideoOptions, plan: Plan) -> Quantized:
-    source, pixels, palette = plan
-    result = map_image(pixels, palette.copy(), options.metric)
-    dither = _DITHER if options.dither is None else options.dither
-    if dither and result.mse:
-        pushed = np.empty_like(pixels)
-        overshoot(read_only(pixels), result.indices, result.palette, pushed)
-        others = map_image(pushed, result.palette, options.metric).indices
-        mix(read_only(pixels), others, result.palette, dither, result.indices)
-    elif pixels is source:
+    """A frame, with its error against the source."""
+    result = map_frame(options, plan.steadied, plan.palette)
+    if plan.steadied is plan.source:
         return result
-    return replace(result, mse=mean_error(source, result))
+    return replace(result, mse=mean_error(plan.source, result))
+
+
+def map_frame(options: VideoOptions, pixels: np.ndarray, palette: np.ndarray) -> Quantized:
+    """The dither's pattern is fixed to the screen, so it stays still where the pixels do."""
+    fixed, dither = options.palette is not None, options.dither
+    if dither is None:
+        dither = FIXED_PALETTE_DITHER if fixed else _DITHER
+    return map_image(pixels, palette.copy(), options.metric, dither, None, "ordered", fixed)
 
 
 def _images(frames: Any) -> Iterable[Any]:

@@ -1,8 +1,9 @@
-"""The default GIF: segments painted side by side, and joined on the master.
+"""A GIF's patches: segments painted side by side, and joined on the master.
 
 A worker cannot know what the segment before it leaves on screen, so it supposes that the screen
-shows its first frame exactly, and codes the rest. The master keeps the real screen. It codes that
-first frame itself, as one more patch, so a seam repaints no more than any other frame.
+shows its first frame exactly, and paints the rest. The master keeps the real screen. It paints that
+first frame itself, so such a seam repaints no more than any other frame. A worker also leaves to
+the master any later frame that needs the real screen.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,131 +12,175 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farm.color.tiles import read_only
-from farm.kernels.motion import (
-    LIFE_UNIT,
-    RESTING,
-    RUN,
-    find_active,
-    look_ahead,
-    measure_motion,
-    screen_error,
-    show_frame,
-    show_patch,
-)
+from farm.kernels.motion import LIFE_UNIT, RESTING, look_ahead, mark_runs
+from farm.kernels.screen import screen_error
 from farm.media.clip import Frame
 from farm.pools import Pool
+from farm.video.frames import map_frame
 from farm.video.options import VideoOptions
-from farm.video.painter import Painter, Patch
-from farm.video.segments import Coded, Relay, segment_length
+from farm.video.painter import Painter, View
+from farm.video.patch_palette import Palette
+from farm.video.patches import Patch, empty_patch
+from farm.video.planes import (
+    active_runs,
+    few_colors,
+    is_flat,
+    motion_between,
+    opaque_colors,
+    pack,
+    unpack,
+)
+from farm.video.segments import Coded, InFlight, items_ahead, segment_length
+from farm.video.steps import Step, plan_steps
 
-_AHEAD = 4
+_AHEAD = 4  # Frames that a worker sees beyond its segment. One of a single, huge frame sees one.
 _NOISE = 7  # In levels, at the default quality.
 _LAST_LIFE = 2 * LIFE_UNIT  # A guess for the last frame that a worker sees.
+# Per pixel: a frame and its patch; a frame's view and motion; and a painter at work.
+_HELD_BYTES, _VIEW_BYTES, _PAINTER_BYTES = 6, 6, 16
 
 
 class _Segment(NamedTuple):
-    pixels: list[np.ndarray]  # Of its frames, and of a few more to look ahead to.
+    steps: list[Step]  # Of its frames, and of a few more to look ahead to.
     length: int
-    opens_clip: bool
 
 
-class _Seam(NamedTuple):
-    """What a worker has seen ahead of the frame that it leaves to the master."""
+def paint_clip(
+    clip: Iterable[Frame], size: tuple[int, int], options: VideoOptions, pool: Pool
+) -> Iterator[Coded]:
+    """Each frame with its patches: one, and perhaps an empty one that clears a box."""
+    pixels = size[0] * size[1]
+    length = segment_length(pixels)
+    ahead = _AHEAD if length > 1 else 1
+    frames = InFlight(clip)
+    steps = InFlight(plan_steps(frames, options))
+    segments = _segments(steps, length, ahead)
+    screen = _Screen(size[::-1], options)
 
-    aim: np.ndarray
-    life: np.ndarray
-
-
-def code_painted(frames: Iterable[Frame], options: VideoOptions, pool: Pool) -> Iterator[Coded]:
-    """Code opaque frames."""
-    waiting, screen = Relay(frames), None
-    for parts in pool.map(partial(_paint_segment, options), _segments(waiting)):
-        for part in parts:
-            frame = waiting.take()
-            screen = screen or _Screen(frame, options)
-            yield screen.show(frame, part) if isinstance(part, Patch) else screen.join(frame, part)
+    # The first frame comes first, since every worker may use its palette.
+    opening = next(segments)
+    view = next(_views(opening, options, ahead))[0]
+    yield screen.show(frames.take(), steps.take(), view)
+    del view, opening
+    task = partial(_paint_segment, options, screen.painter.palettes.first, ahead)
+    working = pixels * ((length + ahead) * _VIEW_BYTES + _PAINTER_BYTES)
+    for parts in pool.map(
+        task, segments, items_ahead(pool, pixels * length * _HELD_BYTES, working)
+    ):
+        while parts:
+            yield screen.show(frames.take(), steps.take(), parts.pop(0))
 
 
 class _Screen:
     """What is really shown."""
 
-    def __init__(self, first: Frame, options: VideoOptions) -> None:
-        self._screen = np.zeros(first.pixels.shape[:2], np.int32)
-        self._painter = Painter(self._screen, options)
-        self._last = _rows(first.pixels)
-        self._at_seam = self._last, self._screen.copy()
+    def __init__(self, shape: tuple[int, int], options: VideoOptions) -> None:
+        self.painter = Painter(shape, options, None)
+        self._last = np.zeros(shape, np.int32)
+        self._moved_since_seam = np.zeros(shape, np.uint8)
 
-    def join(self, frame: Frame, seam: _Seam) -> Coded:
-        # Each worker lets a small drift pass. Unless it is looked at here, drifts add up.
-        rows, (source, screen) = _rows(frame.pixels), self._at_seam
-        drifted = (_motion(source, rows) > 0) & (screen == self._screen)
-        motion = np.maximum(_motion(self._last, rows), drifted)
-        patch = self._painter.paint(_rows(seam.aim), motion, seam.life)
-        self._at_seam = rows, self._screen.copy()
-        return self._coded(frame, patch)
+    def show(self, frame: Frame, step: Step, part: Patch | View) -> Coded:
+        source = pack(step.pixels)
+        motion, self._last = motion_between(self._last, source), source
+        self._moved_since_seam |= motion
+        if isinstance(part, Patch):
+            self.painter.follow(part, motion)
+        else:
+            # Each worker lets a small drift pass. Unless it is looked at here, drifts add up.
+            if part.palette is None:  # A new palette may also do better where nothing has moved.
+                self._moved_since_seam[:] = 1
+            part = self.painter.paint(part, motion, self._moved_since_seam)
+            self._moved_since_seam[:] = 0
+        if frame.pixels is not step.pixels:
+            source = pack(frame.pixels)
+        mse = screen_error(source, self.painter.screen) / source.size
+        self.painter.end_frame(step.cleared)
+        apart = [empty_patch(step.cleared)] if step.cleared_apart else []
+        return Coded(frame, [part, *apart], mse)
 
-    def show(self, frame: Frame, patch: Patch) -> Coded:
-        show_patch(patch.indices, patch.top, patch.left, patch.colors, self._screen)
-        return self._coded(frame, patch)
 
-    def _coded(self, frame: Frame, patch: Patch) -> Coded:
-        self._last = _rows(frame.pixels)
-        mse = screen_error(self._last, self._screen) / self._screen.size
-        return Coded(frame, patch.picture, mse)
-
-
-def _segments(frames: Iterable[Frame]) -> Iterator[_Segment]:
-    run: list[np.ndarray] = []
-    opens_clip = True
-    for frame in frames:
-        run.append(frame.pixels)
-        length = segment_length(frame.pixels)
-        if len(run) == length + _AHEAD:
-            yield _Segment(run, length, opens_clip)
-            run, opens_clip = run[length:], False
+def _segments(steps: Iterable[Step], length: int, ahead: int) -> Iterator[_Segment]:
+    """The first frame alone, and then runs of `length`."""
+    run: list[Step] = []
+    wanted = 1
+    for step in steps:
+        run.append(step)
+        if len(run) == wanted + ahead:
+            yield _Segment(run, wanted)
+            run, wanted = run[wanted:], length
+    if run and wanted < length:
+        yield _Segment(run, wanted)
+        run = run[wanted:]
     if run:
-        yield _Segment(run, len(run), opens_clip)
+        yield _Segment(run, len(run))
 
 
-def _paint_segment(options: VideoOptions, segment: _Segment) -> list[Patch | _Seam]:
-    frames, shape = list(map(_rows, segment.pixels)), segment.pixels[0].shape[:2]
-    aims = np.empty((len(frames), *frames[0].shape), np.uint8)
-    motions, lives = np.empty((2, len(frames), *shape), np.uint8)
-    motions[0], aims[-1], lives[-1] = 255, frames[-1], _LAST_LIFE
-    noise = round(_NOISE * min(options.looseness, 1))
-    for later in range(len(frames) - 1, 0, -1):
-        now = later - 1
-        measure_motion(frames[now], frames[later], motions[later])
-        ahead = motions[later], noise, aims[later], lives[later]
-        look_ahead(frames[now], *ahead, aims[now], lives[now])
-    _mark_rests(motions, lives)
-    painter = Painter(np.zeros(shape, np.int32), options)
-    steps = map(_rows, aims[: segment.length]), iter(motions), iter(lives)
-    if segment.opens_clip:
-        return list(map(painter.paint, *steps))
-    aim, _, life = map(next, steps)
-    show_frame(aim, painter.screen)
-    return [_Seam(aim.copy(), life.copy()), *map(painter.paint, *steps)]
+def _paint_segment(
+    options: VideoOptions, first: Palette | None, ahead: int, segment: _Segment
+) -> list[Patch | View]:
+    """A patch for each frame, or its view if the master must paint it."""
+    views = _views(segment, options, ahead)
+    if options.limits_screen:  # To retire a colour, a painter must know where it is shown.
+        return [view for view, _ in views]
+    painter = Painter(segment.steps[0].pixels.shape[:2], options, first)
+    parts: list[Patch | View] = []
+    guessed = False
+    for (view, motion), step in zip(views, segment.steps, strict=False):
+        # Only the master can make a guess exact, or refine a picture that came to rest at the seam.
+        if not parts or (guessed and (view.exact or (len(parts) == 1 and _mostly_still(motion)))):
+            painter.suppose(view)
+            parts.append(view)
+            guessed = not view.exact
+        else:
+            parts.append(painter.paint(view, motion))
+        painter.end_frame(step.cleared)
+    return parts
 
 
-def _mark_rests(motions: np.ndarray, lives: np.ndarray) -> None:
-    """Give a long life to each run that moves, and then stands quite still for a while."""
-    count, height, width = motions.shape
-    active = np.empty((count, height, -(-width // RUN)), np.bool_)
-    for motion, runs in zip(motions, active, strict=True):
-        find_active(motion, runs)
-    for now in range(count - _AHEAD):
-        rests = active[now] & ~active[now + 1 : now + 1 + _AHEAD].any(axis=0)
-        if rests.any():
-            np.copyto(lives[now], RESTING, where=rests.repeat(RUN, axis=1)[:, :width])
+def _mostly_still(motion: np.ndarray) -> bool:
+    return bool(active_runs(motion).mean() < 0.5)
 
 
-def _rows(pixels: np.ndarray) -> np.ndarray:
-    return read_only(pixels.reshape(len(pixels), -1))
+def _views(
+    segment: _Segment, options: VideoOptions, ahead: int
+) -> Iterator[tuple[View, np.ndarray]]:
+    """What the painter needs of each frame, with its motion. They are made from last to first."""
+    views: list[View] = []
+    motions: list[np.ndarray] = []
+    runs: list[np.ndarray] = []
+    later = np.empty(0, np.int32)
+    papers = options.method != "fast"
+    for step in reversed(segment.steps[: segment.length] if papers else segment.steps):
+        frame, palette, exact = _target(step, options)
+        aim, life = frame, np.full(frame.shape, _LAST_LIFE, np.uint8)
+        if views:
+            motions.append(motion_between(frame, later))
+            runs.append(active_runs(motions[-1]))
+            noise = 0 if exact or options.maps_frames else round(_NOISE * min(options.looseness, 1))
+            aim = np.empty_like(frame)
+            look_ahead(frame, motions[-1], noise, views[-1].aim, views[-1].life, aim, life)
+        views.append(View(aim, life, exact, palette, None if step.cleared_apart else step.cleared))
+        later = frame
+    motions.append(np.zeros(later.shape, np.uint8))  # The master finds that of the first frame.
+    for _ in range(segment.length):
+        view, motion, coming = views.pop(), motions.pop(), runs[-ahead:]
+        if len(coming) == ahead:
+            mark_runs(~np.any(coming, axis=0), RESTING, view.life)
+        del runs[-1:]
+        yield view, motion
 
 
-def _motion(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    motion = np.empty((len(before), before.shape[1] // 3), np.uint8)
-    measure_motion(before, after, motion)
-    return motion
+def _target(step: Step, options: VideoOptions) -> tuple[np.ndarray, np.ndarray | None, bool]:
+    """The packed frame to show, the colours allowed, and whether it must be shown exactly."""
+    lossless = options.looseness <= 1
+    palette = None if step.palette is None else opaque_colors(step.palette)
+    if options.maps_frames and palette is not None:
+        frame = palette.take(map_frame(options, step.pixels[..., :3], unpack(palette)).indices)
+        if step.pixels.shape[2] == 4:
+            frame *= step.pixels[..., 3] > 0
+        return frame, palette, lossless or options.method != "fast"
+    frame = pack(step.pixels)
+    if options.lossless:
+        return frame, palette, True
+    most = options.colors if palette is None else len(palette)
+    return frame, palette, lossless and few_colors(frame, most) is not None and is_flat(frame)

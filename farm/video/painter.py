@@ -1,153 +1,130 @@
-"""One frame of the default GIF: a palette for what is stale on screen, and a patch in it."""
+"""One frame of a GIF: finds what is stale on screen, chooses a palette for it, and encodes it."""
 
-import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from farm.color.clusters import (
-    ERROR,
-    WEIGHT,
-    WeightedColors,
-    finalise,
-    make_codebook,
-    merge_clusters,
-    split_boxes,
-)
-from farm.color.palette import exact_palette
-from farm.color.space import with_alpha
-from farm.kernels.motion import RESTING, RUN, SPARE_SAMPLES, find_active, sample_stale
+from farm.color.clusters import make_codebook
+from farm.kernels.motion import RESTING, RUN, mark_runs
 from farm.kernels.paint import paint_patch
-from farm.media.gif import GifPicture, index_bits, patch_picture
+from farm.kernels.screen import REFINED, mark_stale, retire
+from farm.media.gif import index_bits
+from farm.video.costs import palette_size, patch_costs
 from farm.video.options import VideoOptions
+from farm.video.patch_palette import Axes, Palette, PatchPalettes, Samples
+from farm.video.patches import MAX_COLORS, Patch, clear, code_buffer, exact_patch, padded
+from farm.video.planes import Box, active_runs, box_round, few_colors, is_flat
 
-# Whole-number axes keep a colour's point exact. The perceptual ones are brightness, which counts
-# about 2.5 times as much, and two of hue. In both a level is about 6 long.
-_AXES = {
-    "perceptual": [[3, 7, 1], [4, -2, 1], [1, 0, -5]],
-    "rgb": [[6, 0, 0], [0, 6, 0], [0, 0, 6]],
-}
-_LEVEL_SQUARED = 36
-
-_EXACT = 1e-3  # An error below this is rounding.
-_SAMPLES = 8192
-# A clip's first frame, or one that comes to rest, may stay up to its end.
-_LASTING_SAMPLES, _LASTING_STEPS = 65_536, 5
-# A warm start is dropped if it is this much worse than the last fresh one, or this share is unused.
-_WORSE, _UNUSED = 1.35, 0.1
-_RENEWED = 0.06  # The share of the centres that a warm start draws anew.
-
-# Fitted to the clips named in docs/benchmarks/video.md, at the default quality and for a palette
-# of the usual error. A coarser one needs less tolerance and more dither, and hides more flicker.
-_USUAL_ERROR = 12.0
-_TOLERANCE = 92.0  # The squared error, for one frame, that saving a code is worth.
-_CALM = 1.2  # What changing a still pixel costs, against the same error for one frame.
-_DITHER = 0.38
-_NEARLY_EXACT = 0.15  # Graphics that the palette holds better than this would only be speckled.
+_REFINED_SHARE = 0.1  # A smaller part of the screen is not worth a palette of its own.
+_POLISHED_BYTES = 8000  # Above this, a tighter box or a shorter table saves too little to try.
+_NOWHERE = Box(0, 0, 1, 1)
 
 
-@dataclass(frozen=True)
-class Patch:
-    """Indices into packed `colors`, in which 0 leaves the screen as it is, and their picture."""
+class View(NamedTuple):
+    """What the painter knows of a frame. The planes are H x W, as `kernels.motion` makes them."""
 
-    top: int
-    left: int
-    indices: np.ndarray
-    colors: np.ndarray
-    picture: GifPicture
+    aim: np.ndarray
+    life: np.ndarray
+    exact: bool  # The screen is to show just `aim`.
+    palette: np.ndarray | None  # If given, the only colours that the screen may show, packed.
+    cleared: Box | None  # If given, the patch must cover this box, which is cleared afterwards.
 
 
 class Painter:
-    """Paints frames, H x 3W bytes, on a `screen` of packed colours, where 0 is still blank."""
+    """Paints frames in turn on its `screen`, which starts out clear.
 
-    def __init__(self, screen: np.ndarray, options: VideoOptions) -> None:
-        self.screen, self._options = screen, options
-        self._axes = np.array(_AXES[options.metric], np.float32)
-        self._inverse = np.linalg.inv(_AXES[options.metric])
-        self._centres: np.ndarray | None = None
-        self._fresh_error = 0.0
+    `first` is the palette of the clip's first frame, or None if this painter is to paint that.
+    """
 
-    def paint(self, frame: np.ndarray, motion: np.ndarray, life: np.ndarray) -> Patch:
-        """`motion` and `life` are H x W, as `kernels.motion` makes them."""
-        active = np.empty((len(motion), -(-motion.shape[1] // RUN)), np.bool_)
-        top, bottom, left, right = find_active(motion, active)
-        if bottom:
-            palette, error = self._palette(frame, life, active)
-            if error < _EXACT:  # The sample may have missed a rare colour.
-                patch = frame.reshape(len(frame), -1, 3)[top:bottom, left:right]
-                exact = exact_palette(patch, self._options.colors)
-                palette = palette if exact is None else exact
-        else:  # The frame is still needed for its delay.
-            top, bottom, left, right = 0, 1, 0, 1
-            palette, error = np.zeros((1, 3), np.uint8), 0.0
-        colors = np.zeros(256, np.int32)
-        colors[: len(palette)] = with_alpha(palette).view(np.int32).ravel()
-        indices = np.empty((bottom - top, right - left), np.uint8)
-        codes = np.empty(2 * indices.size + 16, np.uint8)
-        codebook, depth = make_codebook(palette @ self._axes.T), index_bits(len(palette))
-        inputs = frame, self.screen, motion, life, active, top, left, self._axes
-        size = paint_patch(
-            *inputs, colors, codebook, len(palette), depth, *self._costs(error), indices, codes
-        )
-        picture = patch_picture(top, left, indices.shape, palette, codes[:size])
-        return Patch(top, left, indices, colors, picture)
+    def __init__(self, shape: tuple[int, ...], options: VideoOptions, first: Palette | None):
+        self.screen, self._options = np.zeros(shape, np.int32), options
+        self.palettes = PatchPalettes(palette_size(options), first)
+        self._axes = Axes(options.metric)
+        self._allowed: set[int] = set()
+        self._moved: np.ndarray | None = None  # The runs in which the last frame's source moved.
 
-    def _costs(self, error: float) -> tuple[float, float, float]:
-        """The tolerance, the calm and the dither for a palette with this mean squared error."""
-        looseness, dither = self._options.looseness, self._options.dither
-        coarseness = min(max(error / _USUAL_ERROR, 0.1), 4)
-        scale = coarseness**0.175
-        tolerance = _TOLERANCE * looseness**2 / scale * min(error / _NEARLY_EXACT, 1)
-        calm = _CALM * min(looseness, 1) / math.sqrt(coarseness)
-        return tolerance * _LEVEL_SQUARED, calm, _DITHER * scale if dither is None else dither
+    def paint(self, view: View, motion: np.ndarray, watched: np.ndarray | None = None) -> Patch:
+        """`motion` is the source's since the last frame, and is written over.
 
-    def _palette(
-        self, frame: np.ndarray, life: np.ndarray, active: np.ndarray
-    ) -> tuple[np.ndarray, float]:
-        """A palette, and its mean squared error in levels."""
-        area = int(np.count_nonzero(active)) * RUN
-        at_rest = np.count_nonzero(life[:, ::RUN][active] == RESTING) * RUN
-        lasting = not self.screen[0, 0] or 2 * at_rest > area
-        period = max(1, area // (_LASTING_SAMPLES if lasting else _SAMPLES))
-        samples = np.empty((area // period + SPARE_SAMPLES, 4), np.float32)
-        samples = samples[: sample_stale(frame, self.screen, life, active, period, samples)]
-        points, weights = samples[:, :3] @ self._axes.T, samples[:, 3]
-        cloud = WeightedColors(points, weights)
-        if lasting:
-            centres, error = self._fresh(cloud, _LASTING_STEPS)
-        else:
-            centres, error = self._warm(cloud) or self._fresh(cloud, 1)
-        self._centres = centres
-        levels = (centres[:, None, :3] * self._inverse).sum(axis=2)
-        return np.rint(levels).clip(0, 255).astype(np.uint8), error
-
-    def _fresh(self, cloud: WeightedColors, steps: int) -> tuple[np.ndarray, float]:
-        centres = split_boxes(cloud.points, cloud.weights, self._options.colors)[0]
-        for _ in range(steps):
-            totals = cloud.assign(centres)[2]
-            centres = finalise(totals, centres)
-        self._fresh_error = _mean_error(totals)
-        return centres, self._fresh_error
-
-    def _warm(self, cloud: WeightedColors) -> tuple[np.ndarray, float] | None:
-        """One Lloyd step from the last centres, or None at a cut.
-
-        Steps alone would strand centres where the scene has left, so a few pairs merge each time,
-        and new centres are drawn in proportion to the error.
+        Pixels are checked for drift if they are `watched`, which by default is if they moved.
         """
-        if self._centres is None:
-            return None
-        _, distances, totals = cloud.assign(self._centres)
-        error, unused = _mean_error(totals), (totals[:, WEIGHT] == 0).mean()
-        if not _EXACT < error < _WORSE * self._fresh_error or unused > _UNUSED:
-            return None
-        moved = finalise(totals, self._centres)
-        colors = self._options.colors
-        kept = merge_clusters(moved, totals[:, WEIGHT], int(colors * (1 - _RENEWED)))
-        errors, count = np.cumsum(distances * cloud.weights, dtype=np.float64), colors - len(kept)
-        drawn = errors.searchsorted((np.arange(count) + 0.5) / count * errors[-1])
-        return np.vstack([kept, cloud.points[drawn]]), error
+        if self._options.limits_screen and view.palette is not None:
+            allowed = set(view.palette.tolist())
+            retire(np.array(list(self._allowed - allowed), np.int32), self.screen)
+            self._allowed = allowed
+        moved, error = active_runs(motion), 0.0
+        if not (patch := self._copy(view) if view.exact else None):
+            watched = motion if watched is None else watched
+            mark_stale(view.aim, self.screen, self._options.drift, watched, motion)
+            self._mark_refined(view, moved, motion)
+            patch, error = self._approximate(view, motion)
+        self._moved = moved
+        self.palettes.first = self.palettes.first or Palette(patch.colors, error)
+        return patch
 
+    def follow(self, patch: Patch, motion: np.ndarray) -> None:
+        """Show a patch that another painter made."""
+        patch.show(self.screen)
+        self._moved = active_runs(motion)
 
-def _mean_error(totals: np.ndarray) -> float:
-    return float(totals[:, ERROR].sum() / totals[:, WEIGHT].sum()) / _LEVEL_SQUARED
+    def suppose(self, view: View) -> None:
+        """Take it that another painter has put this frame on screen, with no error."""
+        self.screen[:], self._moved = view.aim, None
+
+    def end_frame(self, cleared: Box | None) -> None:
+        if cleared:
+            clear(self.screen[cleared.area])
+
+    def _copy(self, view: View) -> Patch | None:
+        box = view.cleared or box_round(view.aim != self.screen) or _NOWHERE
+        patch = exact_patch(box.cut(self.screen), box.cut(view.aim), box, bool(view.cleared))
+        if patch:
+            patch.show(self.screen)
+        return patch
+
+    def _mark_refined(self, view: View, moved: np.ndarray, motion: np.ndarray) -> None:
+        """Give a picture that has just come to rest a second palette, for its worst pixels."""
+        if self._moved is not None and view.palette is None:
+            rested = self._moved & ~moved & (view.life[:, ::RUN] == RESTING)
+            if np.count_nonzero(rested) >= _REFINED_SHARE * rested.size:
+                mark_runs(rested, REFINED, motion)
+
+    def _approximate(self, view: View, motion: np.ndarray) -> tuple[Patch, float]:
+        """A patch for the pixels with any `motion`, and the error of its palette."""
+        box, cleared = view.cleared or box_round(motion) or _NOWHERE, bool(view.cleared)
+        aim, before, life, motion = map(box.cut, (view.aim, self.screen, view.life, motion))
+        active = active_runs(motion * (aim < 0) if aim.max() == 0 else motion)
+        if not active.any():
+            return exact_patch(before, before, box, cleared), 0.0  # type: ignore[return-value]
+        colors, error = self._palette(view, (aim, before, life), active)
+        costs = patch_costs(self._options, error, self.screen.size)
+        codebook, depth = make_codebook(self._axes.points(colors)), index_bits(len(colors) + 1)
+        after, indices, codes = before.copy(), np.empty(aim.shape, np.uint8), code_buffer(aim.size)
+        size = paint_patch(
+            *(aim, after, motion, life, active, box.top, box.left, self._axes.matrix),
+            *(padded(colors), codebook, len(colors), depth, costs, indices, codes),
+        )
+        patch = Patch(box.top, box.left, indices, colors, codes[:size].copy(), cleared)
+        # With a palette that stays, many pixels could be held or painted to the same effect.
+        if size < _POLISHED_BYTES or not costs.tolerance or view.palette is not None:
+            polished = exact_patch(before, after, box, cleared) or patch
+            patch = min(polished, patch, key=lambda one: one.picture.size)
+        self.screen[box.area] = after
+        return patch, error
+
+    def _palette(self, view: View, planes: tuple[np.ndarray, ...], active: np.ndarray) -> Palette:
+        aim, _, life = planes
+        count = self.palettes.count
+        exact = few_colors(aim, count) if view.palette is None else None
+        # Any small part of a photograph has few colours, but they would not be worth a table.
+        if exact is not None and (is_flat(aim) or few_colors(view.aim, count) is not None):
+            return Palette(exact, 0.0)
+        resting = life[:, ::RUN][active] == RESTING
+        lasting = self.palettes.first is None or resting.mean() > 0.5
+        samples = Samples(planes, active, lasting and view.palette is None, self._axes)
+        if (colors := view.palette) is None:
+            return self.palettes.choose(samples)
+        if len(colors) > MAX_COLORS:
+            uses = np.bincount(samples.labels(colors), minlength=len(colors))
+            colors = np.delete(colors, uses.argmin())
+        return samples.judge(colors)

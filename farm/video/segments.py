@@ -2,17 +2,16 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
-
 from farm.media.clip import Frame
+from farm.pools import LocalPool, Pool
 
 Item = TypeVar("Item")
 
 _SEGMENT_PIXELS = 12_000_000
 _FEWEST_FRAMES, _MOST_FRAMES = 4, 24
+_BYTES_IN_FLIGHT = 1_500_000_000  # With the reader and the master's screen, this is under 3 GB.
 
 
 class Coded(NamedTuple):
@@ -23,18 +22,23 @@ class Coded(NamedTuple):
     mse: float
 
 
-def segment_length(pixels: np.ndarray) -> int:
+def segment_length(pixels: int) -> int:
     """The frames in a segment. It depends on their size alone, never on the pool."""
-    fitting = _SEGMENT_PIXELS // (pixels.shape[0] * pixels.shape[1])
-    return min(max(fitting, _FEWEST_FRAMES), _MOST_FRAMES)
+    fitting = _SEGMENT_PIXELS // pixels
+    return min(max(fitting, _FEWEST_FRAMES), _MOST_FRAMES) if fitting else 1
 
 
-def with_next(items: Iterable[Item]) -> Iterator[tuple[Item, Item | None]]:
-    """Each item with the one after it, and the last with None."""
-    return pairwise(chain(items, [None]))  # type: ignore[list-item]
+def items_ahead(pool: Pool, held_bytes: int, working_bytes: int) -> int:
+    """How many items may be in flight, if each holds some bytes and needs more while it runs."""
+    if not isinstance(pool, LocalPool):  # Its workers have memory of their own.
+        working_bytes = 0
+    running = _BYTES_IN_FLIGHT // (held_bytes + working_bytes)
+    if running < pool.workers:
+        return max(running, 1)
+    return (_BYTES_IN_FLIGHT - pool.workers * working_bytes) // held_bytes
 
 
-class Relay(Generic[Item]):
+class InFlight(Generic[Item]):
     """Keeps the items that go to a pool until their results come back.
 
     `itertools.tee` would keep them in blocks of 57.
@@ -48,10 +52,6 @@ class Relay(Generic[Item]):
         for item in self._items:
             self._waiting.append(item)
             yield item
-
-    @property
-    def newest(self) -> Item:
-        return self._waiting[-1]
 
     def take(self) -> Item:
         """The oldest item, which is then let go."""

@@ -1,35 +1,42 @@
 """Palettes that follow a clip. A tracker takes each frame in turn and returns its palette."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from farm.color.clusters import ERROR, WEIGHT, WeightedColors
+from farm.color.mapping import map_image
 from farm.color.options import check_opaque
-from farm.color.palette import palette_from_summary
+from farm.color.palette import fit_transparency, palette_from_summary
 from farm.color.space import to_points, with_alpha
 from farm.color.summary import Summary, summarise
+from farm.color.tiles import alpha_range, read_only
+from farm.kernels.screen import BLOCK, worst_block
+from farm.papers.classic import classic_palette
+from farm.papers.som import SomTracker
 from farm.pools import LocalPool
 from farm.video.options import VideoOptions
+from farm.video.planes import pack
 
 Tracker = Callable[[np.ndarray], np.ndarray]
 
 EFFORT = 2
 _PATIENCE = 0.08  # The share by which a palette may be worse than the next, and still stay.
+_LEAST_MOVING = 0.15  # Patience grows as less of the frame moves, down to this share.
 _CHANGE = 1.2  # An error that grows or falls by this factor means a new scene.
 # A new colour has this many times the last frame's greatest error, and at least the second figure.
 _PATCH, _LEAST_PATCH = 4.0, 40.0**2
 _ENTRIES_PER_PATCH = 8
+_FEW_PIXELS = 50_000  # In a larger frame, a quarter of the pixels give the local means.
 
 
 def make_tracker(options: VideoOptions) -> Tracker:
+    if (fixed := options.palette) is not None:
+        return lambda pixels: fit_transparency(fixed, *alpha_range(read_only(pixels)))
     if options.method == "fast":
-        return _SteadyTracker(options).follow
-    from farm.papers.classic import classic_palette
-    from farm.papers.som import SomTracker
-
+        return SteadyTracker(options).follow
     method = "minvar" if options.method == "first" else options.method
     design: Tracker = partial(
         classic_palette, method, colors=options.colors, seed=options.seed, pool=LocalPool(1)
@@ -48,22 +55,28 @@ def make_tracker(options: VideoOptions) -> Tracker:
     return follow
 
 
-class _SteadyTracker:
-    """The fast method, started from the last palette, which stays while it is nearly as good."""
+class SteadyTracker:
+    """The fast method, started from the last palette, which stays while it is nearly as good.
 
-    def __init__(self, options: VideoOptions) -> None:
-        self._colors, self._metric = options.colors, options.metric
-        self._patience = 1 + _PATIENCE * options.looseness
+    If `limit` is given, nearly as good also means that no local mean is more than so many levels
+    further off than the worst one is with a fresh palette.
+    """
+
+    def __init__(self, options: VideoOptions, limit: float | None = None) -> None:
+        self._colors, self._metric, self._limit = options.colors, options.metric, limit
+        self._looseness, self._patience = options.looseness, 1.0
         self._pixels = self._palette = np.empty(0)
         self._kind: tuple[bool, ...] = ()
-        self._scene_error = self._worst = 0.0
+        self._scene_error = self._worst = self._passed = 0.0
 
     def follow(self, pixels: np.ndarray) -> np.ndarray:
         if not np.array_equal(pixels, self._pixels):
-            self._pixels, self._palette = (
-                pixels,
-                self._next(summarise(pixels, self._metric, EFFORT)),
-            )
+            moving = 1.0
+            if self._limit is not None and pixels.shape == self._pixels.shape:
+                # A GIF repaints every pixel of an entry that changes, even where nothing has moved.
+                moving = max(np.mean(pixels[::7, ::7] != self._pixels[::7, ::7]), _LEAST_MOVING)
+            self._pixels, self._patience = pixels, 1 + _PATIENCE * self._looseness / moving
+            self._palette = self._next(summarise(pixels, self._metric, EFFORT))
         return self._palette
 
     def _next(self, summary: Summary) -> np.ndarray:
@@ -72,21 +85,53 @@ class _SteadyTracker:
             self._kind = ()
             return design()
         judge = _Judge(summary, self._metric)
+        fresh = cache(lambda: judge(design()))
         kind = summary.has_clear, summary.least_alpha < 255, summary.greatest_alpha < 255
         if kind == self._kind:
             old, warm = judge(self._palette), judge(design(start=self._palette))
             same_scene = 1 / _CHANGE < warm.error / (self._scene_error + 1e-9) < _CHANGE
             best = old if old.error <= self._patience * warm.error else judge.halfway(old, warm)
             if not same_scene or old.error > _CHANGE * warm.error:
-                fresh = judge(design())
-                self._scene_error = min(warm.error, fresh.error)
-                best = fresh if fresh.error * self._patience < best.error else best
+                self._scene_error, self._passed = min(warm.error, fresh().error), 0.0
+                best = fresh() if fresh().error * self._patience < best.error else best
             best = judge.with_patches(best, _PATCH * self._worst)
+            if self._limit is not None:
+                best = self._within_limit(judge, best, warm, fresh, self._limit)
         else:
-            best = judge(design())
-            self._kind, self._scene_error = kind, best.error
+            best = fresh()
+            self._kind, self._scene_error, self._passed = kind, best.error, 0.0
         self._worst = best.distances.max()
         return best.palette
+
+    def _within_limit(
+        self, judge: "_Judge", best: "_Fit", warm: "_Fit", fresh: Callable[[], "_Fit"], limit: float
+    ) -> "_Fit":
+        """The palette that changes least among those that keep the local means."""
+        stride = 1 if self._pixels[..., 0].size < _FEW_PIXELS else 2
+        pixels = np.ascontiguousarray(self._pixels[::stride, ::stride])
+        worst = partial(_worst_local_error, pixels, BLOCK // stride)
+        error, color = worst(best.palette)
+        if error <= max(limit, self._passed):
+            return best
+        # Fresh palettes vary by chance, so one comparison stands until the picture gets worse.
+        allowed = worst(fresh().palette)[0] + limit
+        self._passed = min(error + 1, allowed)
+        if error <= allowed:
+            return best
+        mended = judge.with_color(best, color)
+        if mended.error <= _CHANGE * best.error and worst(mended.palette)[0] <= allowed:
+            return mended
+        return warm if worst(warm.palette)[0] <= allowed else fresh()
+
+
+def _worst_local_error(
+    pixels: np.ndarray, side: int, palette: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The most that the mean of a block is off in any channel, and that block's worst colour."""
+    shown = pack(palette).take(map_image(pixels, palette).indices)
+    source = pack(pixels)
+    error, y, x = worst_block(source, shown, side)
+    return error, source[y, x : x + 1].view(np.uint8)
 
 
 class _Fit(NamedTuple):
@@ -121,11 +166,15 @@ class _Judge:
         for _ in range(len(fit.palette) // _ENTRIES_PER_PATCH):
             if fit.distances.max() <= max(far, _LEAST_PATCH):
                 break
-            apart = np.square(fit.points[:, None] - fit.points).sum(axis=2)
-            np.fill_diagonal(apart, np.inf)
-            loss = (fit.weights + 1) * apart.min(axis=1)
-            loss[with_alpha(fit.palette)[:, 3] == 0] = np.inf
-            palette = fit.palette.copy()
-            palette[loss.argmin()] = self._cells[fit.distances.argmax(), : palette.shape[1]].round()
-            fit = self(palette)
+            fit = self.with_color(fit, self._cells[fit.distances.argmax()].round())
         return fit
+
+    def with_color(self, fit: _Fit, color: np.ndarray) -> _Fit:
+        """Put a colour in the place of the entry that will be missed least."""
+        apart = np.square(fit.points[:, None] - fit.points).sum(axis=2)
+        np.fill_diagonal(apart, np.inf)
+        loss = (fit.weights + 1) * apart.min(axis=1)
+        loss[with_alpha(fit.palette)[:, 3] == 0] = np.inf
+        palette = fit.palette.copy()
+        palette[loss.argmin()] = color[: palette.shape[1]]
+        return self(palette)

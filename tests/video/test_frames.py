@@ -1,34 +1,21 @@
-"""`farm.quantize_frames`, and the video kernels against plain versions."""
+"""`farm.quantize_frames`."""
 
-import io
 from itertools import count, islice
 
 import numpy as np
 import pytest
 from clips import errors, pan, save_animation
-from hypothesis import given
-from hypothesis import strategies as st
-from pictures import photo, shown
+from pictures import photo
 from PIL import Image
 
 import farm
-from farm.kernels.motion import LIFE_UNIT, look_ahead, measure_motion
-from farm.kernels.steady import settle
-from farm.media import gif
 from farm.papers.settings import SomSettings
 from farm.papers.som import SomTracker
 from farm.pools import LocalPool
-from farm.video.options import video_options
-from farm.video.painter import Painter
 
 
 def pictures(results):
     return np.array([result.palette[result.indices] for result in results])
-
-
-def frozen(array):
-    array.flags.writeable = False
-    return array
 
 
 @pytest.mark.parametrize("dither", [None, 0])
@@ -101,70 +88,3 @@ def test_alpha_is_kept_and_its_error_is_as_for_stills():
 def test_wrong_frames_are_refused(frames):
     with pytest.raises(farm.InputError):
         list(farm.quantize_frames(frames))
-
-
-def paint(frame, colors, quality, dither=None):
-    """A first frame: its patch, and its pixels as Pillow decodes them."""
-    height, width = frame.shape[:2]
-    options = video_options(colors, metric="rgb", dither=dither, quality=quality)
-    painter = Painter(np.zeros((height, width), np.int32), options)
-    everywhere = np.full((height, width), LIFE_UNIT, np.uint8)
-    patch = painter.paint(frozen(frame.reshape(height, -1)), everywhere, everywhere)
-    blocks = [gif.header(width, height, 1), *gif.frame_blocks(patch.picture, 2), gif.TRAILER]
-    return patch, shown(io.BytesIO(b"".join(blocks)))
-
-
-@given(
-    st.integers(1, 200),
-    st.integers(1, 200),
-    st.integers(2, 255),
-    st.integers(1, 100),
-    st.booleans(),
-)
-def test_the_codes_decode_to_the_chosen_indices(height, width, colors, quality, noisy):
-    noise = np.random.default_rng(colors).integers(0, 256, (height, width, 3), np.uint8)
-    patch, decoded = paint(noise if noisy else photo(colors, height, width), colors, quality)
-    chosen = patch.colors[patch.indices].view(np.uint8).reshape(height, width, 4)
-    np.testing.assert_array_equal(decoded, chosen[..., :3])
-    assert chosen[..., 3].all()
-
-
-def test_without_tolerance_each_pixel_takes_its_nearest_colour():
-    frame = photo(0, 90, 130)
-    patch, decoded = paint(frame, 100, 100, dither=0)
-    palette = patch.colors[:100].view(np.uint8).reshape(-1, 4)[:, :3].astype(int)
-    nearest = np.square(frame[:, :, None] - palette).sum(axis=3).min(axis=2)
-    np.testing.assert_array_equal(np.square(frame - decoded.astype(int)).sum(axis=2), nearest)
-
-
-@given(st.integers(1, 9), st.integers(1, 80))
-def test_motion_and_look_ahead_match_plain_versions(height, width):
-    rng = np.random.default_rng(width)
-    now = rng.integers(10, 240, (height, width, 3))
-    later = now + rng.integers(-9, 10, now.shape) * rng.integers(2, size=(height, width, 1))
-    rows = [frozen(np.uint8(frame).reshape(height, -1)) for frame in (now, later)]
-    motion, life = np.empty((2, height, width), np.uint8)
-    aim = np.empty_like(rows[0])
-    measure_motion(*rows, motion)
-    look_ahead(rows[0], motion, 7, rows[1].copy(), np.full_like(life, 100), aim, life)
-    np.testing.assert_array_equal(motion, np.abs(later - now).max(axis=2))
-    rest = 100 * 5 / 6 * 24 / (24 + np.square(later - now).sum(axis=2))
-    share = rest / (rest + LIFE_UNIT) * (motion <= 7)
-    np.testing.assert_allclose(life, rest + LIFE_UNIT, atol=0.501)
-    expected = now + (later - now) * share[..., None]
-    np.testing.assert_allclose(aim.reshape(now.shape), expected, atol=0.501)
-
-
-@given(st.integers(1, 30), st.integers(1, 30))
-def test_settling_matches_a_plain_version(height, width):
-    rng = np.random.default_rng(height)
-    last = rng.integers(10, 240, (height, width, 3))
-    step = rng.integers(-5, 6, last.shape)
-    settled = np.empty(last.shape, np.uint8)
-    settle(frozen(np.uint8(last + step)), frozen(np.uint8(last)), 4, 32, settled)
-    changed = np.abs(step).max(axis=2) > 4
-    for y in range(0, height, 4):
-        for x in range(0, width, 4):
-            if np.abs(step[y : y + 4, x : x + 4].sum(axis=(0, 1))).max() > 32:
-                changed[max(y - 4, 0) : y + 8, max(x - 4, 0) : x + 8] = True
-    np.testing.assert_array_equal(settled, last + step * changed[..., None])

@@ -12,19 +12,20 @@ from pictures import contents, photo, shown
 import farm
 
 # The three ways in which an animation is made.
-WAYS = {"painted": ["o.gif"], "whole": ["o.gif", "--colors", 32], "apng": ["o.apng"]}
+WAYS = {"gif": ["o.gif"], "few": ["o.gif", "--colors", 32], "apng": ["o.apng"]}
 every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 
 
 @pytest.fixture
 def convert(cli, tmp_path):
-    """Frames through the command. Returns the frames that are then shown."""
+    """Frames through the command. Returns what is then on screen at each frame's time."""
 
     def run(frames, output, *flags):
         save_folder(tmp_path / "in", frames)
         result = cli("video", "in", "-o", output, "--force", *flags)
         assert result.returncode == 0, result.stderr
-        return played(tmp_path / output)[0]
+        out, delays = played(tmp_path / output)
+        return out[np.searchsorted(np.cumsum(delays), 40 * np.arange(len(frames)) + 1)]
 
     return run
 
@@ -57,7 +58,7 @@ def test_what_is_still_stays_still_across_seams(convert, way):
     for number, frame in enumerate(frames):
         frame[56:, number : number + 8] = 250, 20, 20
     out = convert(frames, *way)
-    assert (out[:, :48] == out[0, :48]).all()
+    assert (out[1:, :48] == out[1, :48]).all()
 
 
 @every_way
@@ -75,7 +76,7 @@ def test_a_seam_is_like_any_other_frame(convert):
     frames = [np.uint8(scene * (1 - number / 300) + 0.5) for number in range(80)]
     out = convert(frames, "o.gif")
     changes, error = flicker(frames, out), errors(frames, out)
-    seams = np.array([24, 48, 72])
+    seams = np.array([25, 49, 73])
     assert changes[seams - 1].max() < 1.5 * np.delete(changes, seams - 1).max()
     assert error[seams].max() < 1.1 * np.delete(error, seams).max()
 
@@ -88,9 +89,9 @@ def test_a_slow_fade_does_not_fall_behind(convert, way):
 
 @every_way
 @pytest.mark.parametrize("contrast", [3, 6, 12])
-@pytest.mark.parametrize("gone", [5, 24])
+@pytest.mark.parametrize("gone", [5, 25])
 def test_a_faint_shape_leaves_no_ghost(convert, way, contrast, gone):
-    """A busy strip keeps the palette from being exact. Frame 24 is a seam."""
+    """A busy strip keeps the palette from being exact. Frame 25 is a seam."""
     frames = pan(gone + 3, width=96)
     for number, frame in enumerate(frames):
         frame[:32] = 120
@@ -99,22 +100,22 @@ def test_a_faint_shape_leaves_no_ghost(convert, way, contrast, gone):
     assert np.abs(out[gone:, 9:23, 21:51] - out[gone:, :8].mean()).mean() < 0.5
 
 
-@pytest.mark.parametrize("way", [WAYS["painted"], WAYS["whole"]])
-@pytest.mark.parametrize("cut", [7, 24])
+@pytest.mark.parametrize("way", [WAYS["gif"], WAYS["few"]])
+@pytest.mark.parametrize("cut", [7, 25])
 def test_the_frame_after_a_cut_is_as_good_as_any(convert, way, cut):
     frames = [frame // 3 for frame in pan(cut, seed=1)] + pan(12, seed=2)
     error = errors(frames, convert(frames, *way))
     assert error[cut] < 1.15 * error[cut + 2 :].mean()
 
 
-@pytest.mark.parametrize("stop", [7, 23, 24])
-def test_a_picture_that_comes_to_rest_is_nearly_as_good_as_a_still(convert, stop):
-    """Frame 24 is a seam."""
+@pytest.mark.parametrize("stop", [7, 24, 25])
+def test_a_picture_that_comes_to_rest_is_refined_once_and_beats_a_still(convert, stop):
+    """Frame 25 is a seam."""
     frames = pan(stop + 1, height=120, width=160, speed=9)
     frames += [frames[stop]] * 8
     out, still = convert(frames, "o.gif"), farm.quantize(frames[stop], 255, metric="rgb", dither=0)
-    assert (out[stop:] == out[stop]).all()
-    assert errors(frames, out)[stop] < 1.18 * still.mse
+    assert (out[stop + 1 :] == out[-1]).all()
+    assert errors(frames, out)[-1] < still.mse < errors(frames, out)[stop] < 1.3 * still.mse
 
 
 @every_way
@@ -137,7 +138,7 @@ def test_few_colours_come_back_exact(convert, way):
 
 @every_way
 @pytest.mark.parametrize("opaque_first", [0, 1, 30])
-def test_transparency_leaves_no_trail_and_empty_frames_stay(convert, way, opaque_first):
+def test_transparency_leaves_no_trail(convert, way, opaque_first):
     frames = np.zeros((opaque_first + 8, 48, 64, 4), np.uint8)
     frames[..., :3] = photo()
     frames[:opaque_first, ..., 3] = frames[-2, ..., 3] = 255
@@ -195,11 +196,11 @@ def test_numbered_pngs_are_the_frames_of_the_api(cli, tmp_path):
 def test_numbered_pngs_replace_only_their_own_kind_and_only_when_forced(cli, tmp_path):
     save_folder(tmp_path / "in", pan(3))
     (tmp_path / "out").mkdir()
-    for name in ("f09.png", "f009.png", "notes.txt"):
+    for name in ("f04.png", "f09.png", "f009.png", "notes.txt"):
         (tmp_path / "out" / name).write_text("old")
     assert "--force" in cli("video", "in", "-o", "out/f%02d.png").stderr
-    assert cli("video", "in", "-o", "out/f%02d.png", "--force").returncode == 0
-    names = {"f01.png", "f02.png", "f03.png", "f009.png", "notes.txt"}
+    assert "removed 1 older frame" in cli("video", "in", "-o", "out/f%02d.png", "--force").stderr
+    names = {"f01.png", "f02.png", "f03.png", "f09.png", "f009.png", "notes.txt"}
     assert set(contents(tmp_path / "out")) == names
     assert cli("video", "in", "-o", "in/%d.png", "--force").returncode == 2
 
