@@ -6,7 +6,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 RATE = 25
 
@@ -27,6 +27,17 @@ def pan(
         left, top = number * speed, number * speed / 4
         box = (left, top, left + size[0] * scale, top + size[1] * scale)
         yield image.resize(size, Image.Resampling.BICUBIC, box)
+
+
+def steady_pan(
+    photo: Path, size: tuple[int, int], count: int, moving: int | None = None
+) -> Iterator[Image.Image]:
+    """A window that moves two whole pixels per frame, and rests after `moving` frames."""
+    image = Image.open(photo).convert("RGB")
+    top = (image.height - size[1]) // 2
+    for number in range(count):
+        left = 2 * min(number, moving or count)
+        yield image.crop((left, top, left + size[0], top + size[1]))
 
 
 def screen(page: Path, window: Path, size: tuple[int, int], count: int) -> Iterator[Image.Image]:
@@ -51,6 +62,37 @@ def slides(photos: list[Path], size: tuple[int, int], count: int) -> Iterator[Im
         slide, step = divmod(number, 2 * RATE)
         share = min((step + 1) / 10, 1) if slide % 2 else 1
         yield Image.blend(images[slide - 1], images[slide], share)
+
+
+def terminal(text: str, size: tuple[int, int], count: int) -> Iterator[Image.Image]:
+    """Lines of `text` in a terminal. Every fourth is typed, and the cursor blinks in between."""
+    font, lines = ImageFont.load_default(14), text.splitlines()
+    inks = "#d0d0d0", "#8ae234", "#729fcf", "#fce94f"
+    line = typed = 0
+    for number in range(count):
+        if number % 50 < 35:
+            typed += 3
+            if line % 4 or typed > len(lines[line]):
+                line, typed = line + 1, 0
+        frame = Image.new("RGB", size, "#1e1e2e")
+        draw, first = ImageDraw.Draw(frame), max(0, line + 1 - size[1] // 18)
+        for row, words in enumerate([*lines[first:line], lines[line][:typed]]):
+            draw.text((4, 18 * row), words, inks[(first + row) % 4], font)
+        if number % 12 < 6:
+            left = 5 + draw.textlength(words, font)
+            draw.rectangle((left, 18 * row, left + 7, 18 * row + 15), inks[0])
+        yield frame
+
+
+def sticker(photo: Path, side: int, count: int) -> Iterator[Image.Image]:
+    """A round photograph on a clear ground, and a dot that moves over both."""
+    still, mask = Image.new("RGBA", (side, side)), Image.new("L", (side, side))
+    ImageDraw.Draw(mask).circle((side / 2, side / 2), side * 0.4, 255)
+    still.paste(ImageOps.fit(Image.open(photo).convert("RGB"), still.size), mask=mask)
+    for number in range(count):
+        frame = still.copy()
+        ImageDraw.Draw(frame).circle((side * (number + 1) / (count + 1), side / 4), 6, "red")
+        yield frame
 
 
 def save_frames(frames: Iterable[Image.Image], folder: Path) -> Path:
