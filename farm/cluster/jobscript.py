@@ -3,10 +3,9 @@
 import os
 import re
 import shlex
-import sys
 from collections.abc import Iterable
 
-from farm.cluster.launcher import hide_colons, mpiexec_command
+from farm.cluster.launcher import hide_colons
 from farm.cluster.request import Request
 from farm.errors import InputError
 
@@ -19,9 +18,7 @@ def job_script(
     request: Request, prefix: str, options: list[Option], preamble: Iterable[str], hosts: str = ""
 ) -> str:
     """`prefix` marks a directive, and `hosts` is shell text that tells mpiexec of the nodes."""
-    python = (
-        f"{_shell_word(request.python)} -P"  # -P: the job's folder is not searched for modules.
-    )
+    python = f"{_shell_word(request.python)} -P"  # -P: import nothing from the job's folder.
     header = [" ".join([prefix, *map(_directive_word, option)]) for option in options]
     setup = [line for line in _setup_lines(request) if not _DIRECTIVE.match(line)]
     lines = ["#!/bin/bash", *header, "", "set -e", *preamble, *setup]
@@ -30,7 +27,7 @@ def job_script(
     else:
         lines += [
             "# The launcher that belongs to the MPI library loaded here.",
-            f"words=$({python} -m {__spec__.name} {request.ranks})",
+            f"words=$({python} -m farm.pools.jobscript {request.ranks})",
             'mapfile -t mpiexec <<<"$words"',
         ]
         if request.ranks_per_node and prefix == "#SBATCH":
@@ -80,16 +77,14 @@ def _parse_directive(line: str) -> list[Option]:
             elif options and len(options[-1]) == 1 and "=" not in options[-1][0]:
                 options[-1] += (word,)
             else:
-                raise ValueError(
-                    f"{word!r} is no option, such as --gres=gpu:1, nor the value of one"
-                )
+                raise ValueError(f"{word!r} is not an option such as --gres=gpu:1, or its value")
     except ValueError as error:
         raise InputError(f"in the directive {line.strip()!r}: {error}") from error
     return options
 
 
 def _directive_word(text: str) -> str:
-    """Both schedulers join quoted runs as a shell does, but differ on a backslash inside one."""
+    """Quote as for a shell, but keep backslashes outside quotes, where the schedulers agree."""
     option, value = re.fullmatch(r"(--[\w-]+=)?(.*)", text).groups("")  # type: ignore[union-attr]
     return option + "\\\\".join(map(shlex.quote, value.split("\\")))
 
@@ -103,11 +98,3 @@ def _shell_word(text: str) -> str:
     if text.isprintable():
         return shlex.quote(text)
     return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(text)) + "'"
-
-
-if __name__ == "__main__":  # A job script asks this, once its set-up lines have chosen the MPI.
-    try:
-        print(*mpiexec_command(int(sys.argv[1])), sep="\n")
-    except InputError as error:
-        print(f"farm: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)
