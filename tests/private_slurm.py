@@ -7,9 +7,16 @@ import time
 
 import pytest
 
+from farm.cluster.launcher import library
+
 needs_slurm = pytest.mark.skipif("FARM_PRIVATE_SLURM" not in os.environ, reason="run scripts/slurm")
 NODES = int(os.environ.get("FARM_SLURM_NODES", 1))
 SPREAD = min(NODES, 3)  # nodes in a job
+
+
+def fitting_protocol():
+    """The value of srun's --mpi that suits the loaded library."""
+    return "pmix" if library().vendor == "Open MPI" else "pmi2"
 
 
 def output_of(*command, **options):

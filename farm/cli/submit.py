@@ -54,12 +54,12 @@ def command(
         int | None, typer.Option(min=1, help="Number of nodes to spread the ranks over.")
     ] = None,
     ranks_per_node: Annotated[
-        int | None, typer.Option(min=1, help="The most ranks to put on one node.")
+        int | None, typer.Option(min=1, help="Maximum number of ranks on one node.")
     ] = None,
     time: Annotated[
         str | None,
         typer.Option(
-            metavar="TIME", help="Time limit, such as 30min, 1h30m, 2d, 01:30:00 or 1-12."
+            metavar="TIME", help="Time limit, such as 30min, 1h30m, 2d, 01:30:00 or 7-00."
         ),
     ] = None,
     mem: Annotated[
@@ -84,7 +84,8 @@ def command(
         bool,
         typer.Option(
             "--requeue",
-            help="Near the time limit, stop, queue again and resume, until all tasks are done.",
+            help="Stop near the time limit, go back in the queue and resume, until all tasks are "
+            "done. For quantize, each and python, on Slurm.",
         ),
     ] = False,
     setup: Annotated[
@@ -116,14 +117,18 @@ def command(
     ] = False,
     json: Json = False,
 ) -> int:
-    """Submit a farm command to Slurm or PBS, and print the job's id."""
+    """Submit a farm command to Slurm or PBS, and print the job's id.
+
+    The command runs under MPI in the current folder. Its flags are checked before it is queued.
+    """
     scheduler = scheduler or default_scheduler()
-    arguments = checked_command(words, requeue)
+    ranks = ranks or (nodes * ranks_per_node if nodes and ranks_per_node else DEFAULT_RANKS)
+    arguments = checked_command(words, requeue, ranks)
     if scheduler == "slurm":
         name = name or os.environ.get("SBATCH_JOB_NAME")
     request = Request(
         arguments,
-        ranks or (nodes * ranks_per_node if nodes and ranks_per_node else DEFAULT_RANKS),
+        ranks,
         name or f"farm-{arguments[0]}",
         nodes=nodes,
         ranks_per_node=ranks_per_node,
@@ -168,11 +173,11 @@ def _announce(job: Submission) -> None:
 
 
 def _check_log(log: str, arguments: tuple[str, ...], force: bool) -> None:
-    """The scheduler empties this file, and fails the job in silence if its folder is missing."""
+    """The scheduler empties this file, and silently fails the job if its folder is missing."""
     path = Path(log)
     named = [word.partition("=")[2] if word.startswith("--") else word for word in arguments[1:]]
     if path.absolute() in (Path(word).absolute() for word in named):
-        raise InputError(f"{log} is a file of the command; give --output another name")
+        raise InputError(f"the command itself uses {log}; give --output another name")
     if "%j" in path.parent.as_posix():
         raise InputError(f"cannot write {log}: Slurm makes no folder for a job's output")
     if "%" not in path.parent.as_posix():

@@ -11,19 +11,25 @@ from farm.cli.main import COMMANDS
 from farm.cluster.request import UNLIMITED
 from farm.errors import InputError
 
+_HELP = ["-h", "--help"]
 _DAYS_FIRST = re.compile(r"(\d+)-(\d+)(?::(\d+))?(?::(\d+))?")
 _SECONDS_LAST = re.compile(r"()(?:(\d+):)?(\d+):(\d+)")
+_INTERPRETER = re.compile(r"(.*/)?python[\d.]*")
 _MEMORY = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(?:i?b)?)?", re.IGNORECASE)
 
 
-def checked_command(words: list[str], requeue: bool) -> tuple[str, ...]:
+def checked_command(words: list[str], requeue: bool, ranks: int | None = None) -> tuple[str, ...]:
     """The command's arguments. A mistake in them is reported now, and not after the queue."""
     arguments = words[1:] if words[0] == "farm" else words
     if arguments[:1] == ["python3"]:
         arguments = ["python", *arguments[1:]]
+    if arguments and arguments[0] != "python" and _INTERPRETER.fullmatch(arguments[0]):
+        raise InputError(f"write -- python SCRIPT, and before it --python {arguments[0]}")
     choices = [command for command in COMMANDS if command != "submit"]
     if not arguments or arguments[0] not in choices:
-        raise InputError(f"after -- comes one of {', '.join(choices)}, not {' '.join(words[:2])!r}")
+        raise InputError(
+            f"the command after -- must be one of {', '.join(choices)}, not {' '.join(words[:2])!r}"
+        )
     command, *rest = arguments
     if requeue:
         rest = [*_flags_to_resume(command, _parse(command, rest)), *rest]
@@ -32,6 +38,10 @@ def checked_command(words: list[str], requeue: bool) -> tuple[str, ...]:
         check_flags(given)
     if "-" in map(str, _sources(command, given)):
         raise InputError(f"a job has no standard input, so give {command} a file in place of -")
+    if ranks and command == "bench" and given["workers"]:
+        most = max(map(int, given["workers"].split(",")))
+        if most >= ranks:
+            raise InputError(f"{most} workers and a master need --ranks {most + 1}, not {ranks}")
     return command, *rest
 
 
@@ -54,7 +64,7 @@ def time_limit(text: str, scheduler: str) -> int:
         total = 0
     if not total:
         raise InputError(
-            f"--time takes a limit such as 30min, 1h30m, 2d, 01:30:00 or 1-12, not {text!r}"
+            f"--time takes a limit such as 30min, 1h30m, 2d, 01:30:00 or 7-00, not {text!r}"
         )
     return total
 
@@ -71,10 +81,11 @@ def _parse(command: str, words: list[str]) -> dict[str, Any]:
     """The values of a command's parameters, without running it."""
     module = import_module(f"farm.cli.{command}")
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    app.command(command, context_settings=getattr(module, "CONTEXT_SETTINGS", None))(module.command)
+    page, settings = vars(module.command).get("page"), vars(module).get("CONTEXT_SETTINGS")
+    app.command(command, cls=page, context_settings=settings)(module.command)
     try:
         parser = typer.main.get_command(app)
-        return parser.make_context(f"farm {command}", list(words), help_option_names=[]).params
+        return parser.make_context(f"farm {command}", list(words), help_option_names=_HELP).params
     except typer.TyperException as error:
         raise InputError(f"{command}: {error.format_message()}") from error
 
@@ -91,5 +102,5 @@ def _flags_to_resume(command: str, given: dict[str, Any]) -> list[str]:
     if command not in ("quantize", "each"):
         raise InputError(f"--requeue needs quantize, each or python, as {command} cannot resume")
     if command == "each" and not given["joblog"]:
-        raise InputError("--requeue needs each's --joblog FILE, which records the finished tasks")
+        raise InputError("with --requeue, give each a --joblog FILE to record the finished tasks")
     return [] if given["resume"] else ["--resume"]

@@ -13,7 +13,7 @@ from farm.cluster.launcher import find_mpiexec, library, load_mpi, mapped_files
 from farm.cluster.rank import HYDRA, OPEN_MPI, PALS, SRUN, Launch
 from farm.errors import InputError
 
-SPEAKING_TIME_S = 3.0  # The first exit ends all ranks, so the others wait for the one that reports.
+REPORT_WAIT_S = 3.0  # The first exit ends all ranks, so the others wait for the one that reports.
 
 
 def join(launch: Launch) -> Any:
@@ -29,7 +29,7 @@ def join(launch: Launch) -> Any:
         if not _library_fits(launch):  # MPI_Init would abort, with a stack of its own.
             raise _report_once(launch, _mismatch(launch))
         if _launcher_hung_up():
-            reason = "a launcher serves one MPI program, and one has run; launch each by itself"
+            reason = "an MPI program has already run on these ranks; launch each one separately"
             raise _report_once(launch, InputError(reason))
         mpi.Init_thread(mpi.THREAD_MULTIPLE)  # A busy worker listens on a second thread.
     comm = mpi.COMM_WORLD
@@ -54,7 +54,7 @@ def _report_once(launch: Launch, error: InputError) -> BaseException:
         return error
     if launch.launcher == SRUN and "SLURM_PTY_PORT" in os.environ:
         return SystemExit(0)  # Task 0 may have the terminal, and then it does the work alone.
-    time.sleep(SPEAKING_TIME_S)
+    time.sleep(REPORT_WAIT_S)
     return error if launch.rank == 0 else SystemExit(error.exit_status)
 
 
@@ -88,16 +88,16 @@ def _library_fits(launch: Launch) -> bool:
 def _mismatch(launch: Launch) -> InputError:
     """The error for ranks that a launcher started but that cannot find each other."""
     try:
-        cure = f"launch with {find_mpiexec()}"
+        advice = f"launch with {find_mpiexec()}"
     except InputError:
-        cure = "launch with that library's mpiexec"
+        advice = "launch with that library's mpiexec"
     launcher = launch.launcher
     if launcher == SRUN or (launcher not in (HYDRA, OPEN_MPI) and "SLURM_STEP_ID" in os.environ):
         launcher = SRUN
-        cure += f" or srun --mpi={'pmix' if library().vendor == 'Open MPI' else 'pmi2'}"
+        advice += f" or srun --mpi={'pmix' if library().vendor == 'Open MPI' else 'pmi2'}"
     return InputError(
         f"{launcher} started {launch.size or 'several'} separate copies, because it does not match "
-        f"the loaded MPI library, {library()}; {cure}, "
+        f"the loaded MPI library, {library()}; {advice}, "
         "or set MPI4PY_LIBMPI to the launcher's libmpi"
     )
 
@@ -106,14 +106,14 @@ def _compare_commands(comm: Any) -> InputError | None:
     """Only rank 0's command is run, so a rank that was given another would lose its work."""
     mine = sys.argv[1:], os.uname().nodename, os.path.realpath(os.curdir)
     checksums = array("I", (zlib.crc32(ascii(part).encode()) for part in mine))
-    everyones = checksums * comm.size
-    request = comm.Iallgather(checksums, everyones)
+    gathered = checksums * comm.size
+    request = comm.Iallgather(checksums, gathered)
     while not request.Test():
         time.sleep(0.0002)  # A blocking call spins, and starves ranks that share its core.
     folder_on_host: dict[int, int] = {}  # Another host may mount the same folder elsewhere.
     for rank in range(comm.size):
-        arguments, host, folder = everyones[3 * rank : 3 * rank + 3]
-        if arguments != everyones[0]:
+        arguments, host, folder = gathered[3 * rank : 3 * rank + 3]
+        if arguments != gathered[0]:
             problem = f"ranks 0 and {rank} were given different command lines"
         elif folder_on_host.setdefault(host, folder) != folder:
             problem = f"rank {rank} was started in a different folder from the others"

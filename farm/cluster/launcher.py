@@ -87,7 +87,7 @@ def mpiexec_command(ranks: int) -> list[str]:
 
 
 def hide_colons(command: list[str]) -> list[str]:
-    """The same command in a form for a launcher, to which a lone colon starts another program."""
+    """Wrap the command in a shell if it has a lone colon, where mpiexec would split it."""
     return ["/bin/sh", "-c", f"exec {shlex.join(command)}"] if ":" in command else command
 
 

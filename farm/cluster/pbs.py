@@ -1,4 +1,4 @@
-"""The words of OpenPBS and PBS Professional for a request, and their replies."""
+"""Turns a request into the options of OpenPBS and PBS Professional, and reads their replies."""
 
 import re
 
@@ -37,7 +37,7 @@ def script(request: Request) -> str:
         raise InputError(
             "a directive with select takes the place of --nodes, --ranks-per-node and --mem"
         )
-    # Slurm passes the environment on, and starts in the folder of submission, unasked.
+    # -V and cd do what Slurm does by default: keep the environment and the working folder.
     options = [*(option for option in ours if not taken & _keys(option)), ("-V",), *theirs]
     hosts = ' -machinefile "$PBS_NODEFILE"'
     return job_script(request, "#PBS", options, ['cd "$PBS_O_WORKDIR"'], hosts)
@@ -69,7 +69,7 @@ def _check(request: Request) -> None:
     if request.megabytes and not (request.nodes or request.ranks_per_node):
         raise InputError("--mem is per node, so on PBS it needs --nodes or --ranks-per-node")
     if request.output and re.search("%[jAxu]|:", request.output):
-        raise InputError("in --output, PBS fills in no pattern, and takes a colon for a host's end")
+        raise InputError("on PBS, --output takes no pattern such as %j, and no colon")
 
 
 def _keys(option: Option) -> set[str]:
@@ -83,7 +83,7 @@ def _keys(option: Option) -> set[str]:
 def _chunks(request: Request) -> str:
     """One chunk per node, or else per rank. They share the ranks as evenly as they can."""
     count = request.nodes or -(-request.ranks // (request.ranks_per_node or 1))
-    each, larger = divmod(request.ranks, count)
+    per_chunk, larger = divmod(request.ranks, count)
     memory = f":mem={request.megabytes}mb" if request.megabytes else ""
-    sizes = {each + 1: larger, each: count - larger}
+    sizes = {per_chunk + 1: larger, per_chunk: count - larger}
     return "+".join(f"{n}:ncpus={size}:mpiprocs={size}{memory}" for size, n in sizes.items() if n)

@@ -17,8 +17,8 @@ from farm.cluster.progress import PROGRESS_FILE
 SRUN, FLUX, PALS = "srun", "flux run", "Cray PALS"
 HYDRA, OPEN_MPI = "MPICH's or Intel MPI's mpiexec", "Open MPI's mpiexec"
 
-# Each launcher, the variable that marks it, and those that may give the job's size and the rank.
-# The first group may be started inside a Slurm step, whose variables its ranks then have too.
+# Each row is a launcher, the variable that identifies it, and those for the size and the rank.
+# This group is tried first: it may run inside a Slurm step, and its ranks then have both sets.
 _MPIEXECS = (
     (OPEN_MPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", ("OMPI_COMM_WORLD_RANK",)),
     (HYDRA, "MPI_LOCALNRANKS", "PMI_SIZE", ("PMI_RANK", "PMI_ID")),
@@ -37,7 +37,7 @@ MPI_LIBRARY = re.compile(
     r" (/.*/libmpi(?:ch|_(?:abi|cray|gnu|intel|nvidia)\w*)?\.so[.\d]*)$", re.MULTILINE
 )
 
-# What ties a process to the job that it was started in.
+# The variables that make a process a rank of the job that it was started in.
 _RANK_VARIABLE = re.compile(
     r"PMI_|PMIX_(?!MCA_)|PALS_|MPI_LOCAL|FLUX_(TASK_|JOB_SIZE|PMI_)"
     r"|HYDI_|HYDRA_(BSTRAP_|LAUNCH_TYPE)|I_MPI_(INFO_|INTERNAL_|PIN_INFO|PIN_MAPPING|HYDRA_UUID)"
@@ -45,7 +45,7 @@ _RANK_VARIABLE = re.compile(
     r"|OMPI_MCA_(ess|orte_|pmix|initial_wdir|num_procs|shmem_RUNTIME)|PRTE_(LAUNCHED|SHARED_FS)"
     r"|SLURM_(STEP|PROCID|LOCALID|GTIDS|TASK_PID|PTY_|SRUN_COMM_|MPI_TYPE|PMIX|CPU_BIND)"
 )
-# From these an mpiexec learns of the allocation, and would start its ranks all over it.
+# A child's mpiexec would read these, and spread its ranks over the whole allocation.
 _ALLOCATION_VARIABLE = re.compile(
     r"SLURM_(JOBID|(JOB_)?NODELIST|NNODES|TASKS_PER_NODE)$|PBS_(NODEFILE|ENVIRONMENT)$"
 )
@@ -83,13 +83,13 @@ def allowed_cores() -> set[int]:
 
 
 def granted_cores() -> int:
-    """How many cores to use on this machine. Not every site binds a job to those it granted."""
+    """How many cores to use here. Some sites grant a job cores without binding it to them."""
     granted = _number("SLURM_CPUS_ON_NODE") or ("PBS_JOBID" in os.environ and _number("NCPUS"))
     return min(len(allowed_cores()), granted or sys.maxsize)
 
 
 def child_environment() -> dict[str, str]:
-    """The environment for a command that is no part of this job, and may start its own ranks."""
+    """The environment for a command that is not part of this job, and may start its own ranks."""
     dropped = {PROGRESS_FILE}
     if _marks():  # Otherwise no launcher set anything, and such variables are the user's own.
         dropped |= set(filter(_RANK_VARIABLE.match, os.environ))
@@ -143,7 +143,7 @@ def _in_interactive_step() -> bool:
 
 
 def _rank_is_an_ancestor() -> bool:
-    """Whether an MPI program stands between the launcher and this process, unlike a mere shell."""
+    """Whether an MPI program, and not just a shell, stands between the launcher and us."""
     inherited = {os.fsencode(f"{mark}={os.environ[mark]}") for mark in _marks()}
     pid = os.getppid()
     with suppress(OSError):  # There is no /proc, or the ancestor is another user's.

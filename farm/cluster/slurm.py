@@ -1,4 +1,4 @@
-"""Slurm's words for a request, and its replies."""
+"""Turns a request into Slurm's options, and reads Slurm's replies."""
 
 import getpass
 import os
@@ -27,12 +27,12 @@ _UNFINISHED = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "REQUEUE")
 
 
 def script(request: Request) -> str:
-    too_early = "trap 'echo \"farm: the set-up lines used all the time\" >&2; exit 1' USR1"
-    return job_script(request, "#SBATCH", _options(request), [too_early] * request.requeue)
+    on_warning = "trap 'echo \"farm: the set-up lines used all the time\" >&2; exit 1' USR1"
+    return job_script(request, "#SBATCH", _options(request), [on_warning] * request.requeue)
 
 
 def command(request: Request, wait: bool) -> list[str]:
-    """SBATCH_ACCOUNT and its kin outrank a script's directives, but not the command line."""
+    """Variables such as SBATCH_ACCOUNT override a script's directives, but not these flags."""
     words = [word for option in _options(request) for word in option]
     return ["sbatch", "--parsable", *["--wait"] * wait, *words]
 
@@ -54,11 +54,11 @@ def log_name(request: Request, job_id: str) -> str:
 def final_status(job_id: str, cluster: str | None, status: int) -> int:
     """The job's status, given that of `sbatch --wait`.
 
-    That is 0 for a job cancelled in the queue, and at once if a wrapper drops the flag.
+    sbatch also exits with 0 if the job is cancelled in the queue, or if a wrapper drops --wait.
     """
     query = ["squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job_id}"]
     query += [f"--clusters={cluster}"] if cluster else []
-    # SQUEUE_PARTITION and its kin would hide the job.
+    # Variables such as SQUEUE_PARTITION would hide the job.
     plain = {name: text for name, text in os.environ.items() if not name.startswith("SQUEUE_")}
     while not status and shutil.which("squeue"):
         answer = subprocess.run(query, capture_output=True, text=True, env=plain).stdout

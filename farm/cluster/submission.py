@@ -35,8 +35,8 @@ def submit(
     scheduler: str, request: Request, wait: bool, announce: Callable[[Submission], None]
 ) -> Submission:
     """Submit the job, and call `announce` as soon as it has an id, before any wait."""
-    dialect = SCHEDULERS[scheduler]
-    program = dialect.command(request, wait)
+    module = SCHEDULERS[scheduler]
+    program = module.command(request, wait)
     if not shutil.which(program[0]):
         raise InputError(
             f"{program[0]} is not on PATH; submit from the cluster's login node, "
@@ -44,7 +44,7 @@ def submit(
         )
     job = Submission()
     with tempfile.TemporaryFile() as script:
-        script.write(os.fsencode(dialect.script(request)))
+        script.write(os.fsencode(module.script(request)))
         script.seek(0)
         process = subprocess.Popen(
             program,
@@ -56,9 +56,9 @@ def submit(
         )
     try:
         for line in process.stdout or ():
-            if job.job_id is None and (reply := dialect.REPLY.match(line)):
+            if job.job_id is None and (reply := module.REPLY.match(line)):
                 job.job_id, job.cluster = reply["id"], reply.groupdict().get("cluster")
-                job.log = dialect.log_name(request, job.job_id)
+                job.log = module.log_name(request, job.job_id)
                 announce(job)
             elif line.strip():
                 job.remarks += ("; " if job.remarks else "") + line.strip()
@@ -69,5 +69,5 @@ def submit(
         reason = job.remarks or f"exit status {status}"
         raise FarmError(f"{program[0]} did not take the job: {reason}")
     if wait:
-        job.exit_status = dialect.final_status(job.job_id, job.cluster, status) if job.job_id else 0
+        job.exit_status = module.final_status(job.job_id, job.cluster, status) if job.job_id else 0
     return job

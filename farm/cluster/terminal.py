@@ -19,9 +19,9 @@ def error_terminal() -> os.terminal_size | None:
         pid = str(os.getppid())
         while not _LAUNCHER.match(status := Path(f"/proc/{pid}/status").read_text(errors="ignore")):
             pid = status.partition("\nPPid:")[2].split()[0]
-        launchers = os.open(f"/proc/{pid}/fd/2", os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
+        descriptor = os.open(f"/proc/{pid}/fd/2", os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
         try:
-            return os.get_terminal_size(launchers)
+            return os.get_terminal_size(descriptor)
         finally:
-            os.close(launchers)
+            os.close(descriptor)
     return None

@@ -114,13 +114,13 @@ def test_a_script_that_initialised_mpi_can_join(then):
     [
         ("{farm} quantize $R.png", "different command lines"),
         ("mkdir $R; cd $R; {farm} quantize a.png", "different folder"),
-        ("{farm} --version; {farm} --version", "serves one MPI program"),
+        ("{farm} --version; {farm} --version", "has already run"),
     ],
 )
 def test_ranks_that_cannot_share_one_command_get_one_error(tmp_path, line, cause):
-    if "serves" in cause and library().vendor != "MPICH":
+    if "already" in cause and library().vendor != "MPICH":
         pytest.skip("only MPICH's launcher hangs up")
-    farm = "from farm.cluster import join; join.SPEAKING_TIME_S = 0.5; import farm.__main__"
+    farm = "from farm.cluster import join; join.REPORT_WAIT_S = 0.5; import farm.__main__"
     line = line.format(farm=shlex.join([sys.executable, "-c", farm]))
     done = on_two_ranks("sh", "-c", f"R=$PMI_RANK$OMPI_COMM_WORLD_RANK; {line}", cwd=tmp_path)
     assert (done.returncode, done.stderr.count(cause)) == (2, 1), done.stderr

@@ -5,23 +5,28 @@ import os
 import pty
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from pictures import contents, photo, save
-from private_slurm import NODES, SPREAD, describe, final_state, needs_slurm, output_of
+from private_slurm import (
+    NODES,
+    SPREAD,
+    describe,
+    final_state,
+    fitting_protocol,
+    needs_slurm,
+    output_of,
+)
 
-from farm.cluster.launcher import library, mpiexec_command
+from farm.cluster.launcher import mpiexec_command
 from farm.cluster.rank import allowed_cores
 
 pytestmark = needs_slurm
 FARM = [sys.executable, "-m", "farm"]
-
-
-def fitting_protocol():
-    return "pmix" if library().vendor == "Open MPI" else "pmi2"
 
 
 def run_job(cli, *arguments):
@@ -78,6 +83,35 @@ def test_flags_beat_the_environment(cli, monkeypatch):
     output_of("scancel", job_id)
 
 
+@pytest.mark.parametrize("limit", ["90", "90:30", "1:90:00", "7-00", "1-12:30", "1-12:30:15"])
+def test_a_time_means_what_it_does_to_sbatch(cli, limit):
+    ours = cli("submit", "--time", limit, "--directive=--hold", "--", "run").stdout.strip()
+    theirs = output_of("sbatch", "--parsable", "--hold", "--time", limit, "--wrap=true").strip()
+    first, second = output_of("squeue", "-h", "-o%l", f"--jobs={ours},{theirs}").split()
+    output_of("scancel", ours, theirs)
+    assert first == second
+
+
+def test_a_wrapper_that_drops_our_flags_gives_one_job_and_its_status(cli, monkeypatch, tmp_path):
+    Path("sbatch").write_text(f"#!/bin/sh\nexec {shutil.which('sbatch')}\n")
+    Path("sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr("farm.cluster.slurm.POLL_S", 0.2)
+    Path("commands").write_text("hostname\n")
+    flags = "--wait", "--ranks", 2, "--name", "wrapped"
+    done = cli("submit", *flags, "--", "each", "commands")
+    jobs = output_of("squeue", "-h", "-o%i", "--states=all", "--name=wrapped")
+    assert (done.returncode, done.stdout) == (0, jobs)
+    assert Path(f"slurm-{jobs.strip()}.out").read_text().count("\n") == 1
+
+
+def test_commands_of_each_may_be_mpi_programs(cli):
+    inner = shlex.join([*FARM, "--version"]), shlex.join([*mpiexec_command(2), *FARM, "--version"])
+    Path("commands").write_text("\n".join(inner))
+    state, _, log = run_job(cli, "--ranks", 3, "--nodes", SPREAD, "--", "each", "commands")
+    assert (state, log.count("transputer-farm 0")) == ("COMPLETED", 2), log
+
+
 @pytest.mark.parametrize("shell", ["-n 8", "-c 32", "-n 8 --mpi=pmi2"])
 def test_an_interactive_shell_is_a_workstation(cli, shell):
     cores = "from farm.cli.pool import local_pool; print(local_pool().workers)"
@@ -85,6 +119,13 @@ def test_an_interactive_shell_is_a_workstation(cli, shell):
     said = type_into(f"srun -N1 {shell} --pty", line).splitlines()
     assert int(said[0]) == min(len(allowed_cores()), int(shell.split()[1])), said
     assert json.loads(said[-1])["ranks"] == 3
+
+
+def test_bench_and_calibrate_run_in_an_interactive_shell(cli):
+    farm = shlex.join(FARM)
+    line = f"{farm} calibrate -o here.toml && {farm} bench --workers 2 --repeats 1 --csv times.csv"
+    said = type_into("srun -c 32 --pty", f"{line} -- run --batches 2")
+    assert Path("here.toml").exists() and Path("times.csv").exists(), said
 
 
 def test_launchers_typed_into_an_interactive_shell_still_launch(cli):
@@ -122,6 +163,24 @@ def test_srun_launches_the_ranks_or_gets_one_line_of_advice(protocol):
     else:
         assert (done.returncode, len(ours)) == (2, 1), done.stderr
         assert f"launch with {mpiexec_command(1)[0]} or srun --mpi={fitting}" in ours[0]
+
+
+def test_a_subprocess_of_somebodys_rank_works_alone():
+    program = "from mpi4py import MPI; import os, sys; sys.exit(bool(os.system(sys.argv[1])))"
+    srun = "srun", f"--mpi={fitting_protocol()}", "-n2"
+    said = output_of(*srun, sys.executable, "-c", program, shlex.join([*FARM, "--version"]))
+    assert said.count("transputer-farm 0") == 2
+
+
+def test_ranks_with_different_command_lines_get_one_error():
+    line = f"{shlex.join(FARM)} quantize $SLURM_PROCID.png"
+    command = ["srun", f"--mpi={fitting_protocol()}", f"-N{SPREAD}", "-n3", "sh", "-c", line]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stderr.count("different command lines")) == (2, 1), done.stderr
+
+
+def test_mpiexec_works_outside_a_job_too():
+    assert output_of(*mpiexec_command(2), *FARM, "--version").count("transputer-farm 0") == 1
 
 
 def test_a_folder_with_awkward_text_everywhere(cli):

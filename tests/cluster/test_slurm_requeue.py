@@ -1,11 +1,12 @@
 """`farm submit --requeue` on a real Slurm. The jobs run side by side, as a limit is a minute."""
 
+import shlex
 import sys
 from pathlib import Path
 
 import pytest
 from pictures import contents, photo, save
-from private_slurm import SPREAD, describe, final_state, needs_slurm, output_of
+from private_slurm import SPREAD, describe, final_state, fitting_protocol, needs_slurm, output_of
 
 pytestmark = needs_slurm
 TASKS = 9
@@ -24,10 +25,15 @@ def square(number):
 
 print("sum", sum(farm.map(square, range({TASKS}), resume="journal", schedule="dynamic")))
 """
-# Sends the first run the warning that Slurm would, as soon as some images are done.
+# Images cannot be made to outlast a time limit without using the cores for all of it. So the first
+# two runs get Slurm's warning signal early, as soon as they have written something.
 WARN_EARLY = """
-test -n "$SLURM_RESTART_COUNT" || {
-    until [ "$(ls out 2>/dev/null | wc -l)" -ge 15 ]; do sleep 0.02; done; kill -USR1 $$
+run=${SLURM_RESTART_COUNT:-0}
+mkdir -p out
+find out -name '*.png' -printf '%i %T@ %f\\n' >before.$run
+test $run = 2 || {
+    until [ "$(ls out | wc -l)" -gt "$(wc -l <before.$run)" ]; do sleep 0.02; done
+    kill -USR1 $$
 } &
 """
 
@@ -43,6 +49,7 @@ def jobs(tmp_path_factory):
     commands = {
         "each": "-- each --joblog joblog --from numbers -- sh task.sh {}",
         "python": "-- python script.py",
+        "srun": f"--launcher 'srun --mpi={fitting_protocol()}' -- python script.py",
         "stuck": "-- each --joblog joblog --from numbers -- sh task.sh 9{}",
     }
     submitted = {}
@@ -51,19 +58,23 @@ def jobs(tmp_path_factory):
         (folder / "task.sh").write_text(TASK)
         (folder / "script.py").write_text(SCRIPT)
         (folder / "numbers").write_text("".join(f"{number}\n" for number in range(TASKS)))
-        submitted[name] = folder, submit(folder, *words.split())
+        submitted[name] = folder, submit(folder, *shlex.split(words))
     return submitted
 
 
-def test_a_batch_of_images_resumes_after_the_warning(jobs, cli):
-    for seed in range(80):
+def test_a_batch_of_three_time_slices_writes_each_image_once(jobs, cli):
+    for seed in range(150):
         save(Path("in", f"{seed}.png"), photo(seed, 300, 400), compress_level=0)
     words = "quantize", "in", "--effort", 10, "-o"
     assert cli(*words, "local").returncode == 0
     job_id = submit(".", "--setup", WARN_EARLY, "--", *words, "out", time="10min")
     assert final_state(job_id) == "COMPLETED", Path("log").read_text()
-    assert "Restarts=1" in describe(job_id)
+    assert "Restarts=2" in describe(job_id)
     assert contents(Path("out")) == contents(Path("local"))
+    # A file that was written again would have another inode or time.
+    first, second = (set(Path(f"before.{run}").read_text().splitlines()) for run in (1, 2))
+    third = set(output_of("find", "out", "-type", "f", "-printf", "%i %T@ %f\n").splitlines())
+    assert set() < first < second < third
 
 
 def test_a_job_that_saves_nothing_gives_up(jobs):
@@ -73,7 +84,7 @@ def test_a_job_that_saves_nothing_gives_up(jobs):
     assert "saved no task" in (folder / "log").read_text()
 
 
-@pytest.mark.parametrize("name", ["each", "python"])
+@pytest.mark.parametrize("name", ["each", "python", "srun"])
 def test_a_job_of_three_time_slices_does_each_task_once(jobs, name):
     folder, job_id = jobs[name]
     state, log = final_state(job_id), (folder / "log").read_text()

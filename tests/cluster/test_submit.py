@@ -4,10 +4,13 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from pictures import contents, photo, save
+
+from farm.cluster.launcher import mpiexec_command
 
 AWKWARD = [
     "a b",
@@ -109,6 +112,18 @@ def test_a_pbs_script_runs_in_the_folder_of_submission(cli, tmp_path):
         ["bash", "-c", script], cwd="in", env=os.environ | given, check=True, timeout=300
     )
     assert list(contents(Path(":"))) == ["a.png"]
+
+
+def test_scripts_saved_by_the_first_release_still_find_the_launcher():
+    asked = [sys.executable, "-P", "-m", "farm.pools.jobscript", "17"]
+    assert subprocess.check_output(asked, text=True).splitlines() == mpiexec_command(17)
+
+
+def test_the_commands_help_is_shown_and_nothing_is_submitted(cli, sbatch):
+    sbatch("echo 1")
+    done = cli("submit", "--", "quantize", "--help")
+    assert (done.returncode, done.stdout) == (0, cli("quantize", "--help").stdout)
+    assert not Path("words").exists()
 
 
 def test_waiting_for_pbs(cli, monkeypatch, tmp_path):
@@ -247,6 +262,8 @@ def test_more_pbs_directives(cli):
     [
         (["--", "ls"], "one of run"),
         (["--", "farm"], "one of run"),
+        (["--", "venv/bin/python3.12", "fit.py"], "--python venv/bin/python3.12"),
+        (["--ranks", 8, "--", "bench", "--workers", "2,8,4"], "need --ranks 9"),
         (["--ranks", 2, "--nodes", 3, "--", "run"], "at least as many ranks"),
         (["--time", "soon", "--", "run"], "--time"),
         (["--time", "0", "--", "run"], "--time"),
@@ -261,8 +278,8 @@ def test_more_pbs_directives(cli):
         (["--scheduler", "pbs", "--directive", "-N x", "--", "run"], "--name"),
         (["--mem", "lots", "--", "run"], "--mem"),
         (["--ranks", 9, "--nodes", 2, "--ranks-per-node", 4, "--", "run"], "do not fit"),
-        (["--directive", "qos=long", "--", "run"], "is no option"),
-        (["--directive", "--comment two words", "--", "run"], "'words' is no option"),
+        (["--directive", "qos=long", "--", "run"], "is not an option"),
+        (["--directive", "--comment two words", "--", "run"], "'words' is not an option"),
         (["--directive", "--qos=a\nrm x", "--", "run"], "one line"),
         (["--directive", "-n4", "--", "run"], "--ranks"),
         (["--time", "1h", "--setup", "#SBATCH --time=5", "--", "run"], "clashes with --time"),
@@ -276,6 +293,7 @@ def test_more_pbs_directives(cli):
         (["--", "quantize"], "INPUT"),
         (["--", "quantize", "a.png", "--dither", "5"], "dither"),
         (["--", "quantize", "-", "-o", "a.png"], "no standard input"),
+        (["--", "video", "a.mp4", "-o", "a.gif", "--fps", "lots"], "--fps"),
         (["--", "each", "-"], "no standard input"),
         (["--", "each", "--from", "-", "--", "echo"], "no standard input"),
         (["--", "each", "list", "--timeout", "soon"], "--timeout"),
