@@ -1,5 +1,6 @@
 """What `farm.map` must do. Each check takes a folder, and runs on processes and on ranks."""
 
+import functools
 import itertools
 import os
 import sys
@@ -48,6 +49,33 @@ def closures_and_local_classes_travel_both_ways(folder):
     boxes = farm.map(lambda box: Box(box.content + offset), (Box(n) for n in range(500)))
     assert [(type(box), box.content) for box in boxes] == [(Box, n + 3) for n in range(500)]
     assert farm.map(abs, []) == list(farm.imap(abs, iter([]))) == []
+
+
+def functions_may_use_the_decorators_of_functools(folder):
+    @functools.cache
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    @functools.singledispatch
+    def kind(value):
+        return "other"
+
+    class Box:
+        content = functools.cached_property(lambda self: kind(fibonacci(80)))
+
+    kind.register(int, str)
+    assert farm.map(lambda box: box.content, [Box()]) == ["23416728348467685"]
+
+
+def a_class_that_comes_back_keeps_its_own_methods(folder):
+    class Box:
+        def scaled(self):
+            return scale
+
+    scale = 1
+    (box,) = farm.map(lambda _: Box(), [0])
+    scale = 2
+    assert [box.scaled()] == farm.map(Box.scaled, [box]) == [2]
 
 
 def large_arrays_arrive_whole_and_writable(folder):
@@ -223,6 +251,8 @@ def a_workload_has_each_tasks_time_and_bytes(folder):
 CHECKS = [
     every_schedule_runs_each_task_once,
     closures_and_local_classes_travel_both_ways,
+    functions_may_use_the_decorators_of_functools,
+    a_class_that_comes_back_keeps_its_own_methods,
     large_arrays_arrive_whole_and_writable,
     the_rest_go_on_behind_a_slow_task,
     dear_tasks_after_cheap_ones_are_shared_out,

@@ -1,6 +1,7 @@
 """`farm.map` and `farm.imap`: a user's function, on local processes or on a launcher's ranks."""
 
 import heapq
+import os
 from collections.abc import Callable, Generator, Iterable, Sized
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -169,6 +170,9 @@ def _answers(
     save_workload: AnyPath | None,
     progress: bool | None,
 ) -> Generator[Answer, None, None]:
+    for keyword, path in (("resume", resume), ("save_workload", save_workload)):
+        if path and not isinstance(path, str | os.PathLike):
+            raise InputError(f"{keyword} must be the name of a file, not {path!r}")
     if resume and pool.repeating:
         raise InputError("bench cannot time a job with resume, which would skip the repeats' work")
     name = getattr(getattr(function, "func", function), "__name__", "tasks")
@@ -179,7 +183,7 @@ def _answers(
         journal = None
         if resume:
             outputs.protect(Path(resume))
-            journal = stack.enter_context(closing(Journal(Path(resume), items)))
+            journal = stack.enter_context(closing(Journal(Path(resume), function, items)))
         advance = stack.enter_context(progress_bar(name, total, progress))
         stack.enter_context(recorded(pool, name, workload))
         run = stack.enter_context(pool.run(function, journal.todo if journal else items, rules))

@@ -25,6 +25,7 @@ from farm.errors import FarmError, InputError
 from farm.files import write_errors
 from farm.jobs.fingerprint import SIZE, fingerprint
 from farm.pools.base import Answer
+from farm.report.console import note
 
 VERSION = 1
 SIGNATURE = b"transputer-farm journal "
@@ -43,8 +44,11 @@ class _Record(NamedTuple):
 class Journal:
     """A run over `todo` counts its items from 0, so its answers need `restored` positions."""
 
-    def __init__(self, path: Path, items: Iterable[Any]) -> None:
+    def __init__(self, path: Path, function: object, items: Iterable[Any]) -> None:
         self._path = path
+        self._function = self._first_function = None  # fingerprints, where there can be any
+        with suppress(InputError):
+            self._function = self._first_function = fingerprint(function).hex()
         total = len(items) if isinstance(items, Sized) else None
         self._unsaved: dict[int, bytes] = {}  # the fingerprints of items under way, by position
         self._gaps: list[int] = []  # the positions before `_end` that have no result
@@ -60,12 +64,20 @@ class Journal:
             todo = self._fingerprinted(self._check(rest), rest)
             self._file.truncate(length)
             if not length:
-                header = json.dumps({"version": VERSION, "items": total})
+                header = json.dumps(
+                    {"version": VERSION, "items": total, "function": self._function}
+                )
                 self._append(SIGNATURE + header.encode() + b"\n")
         except BaseException:
             self._file.close()
             raise
         self.done = self._end - len(self._gaps)
+        if self.done and self._first_function != self._function:
+            # It is not refused, because mending the function is a usual reason to resume.
+            note(
+                f"the results in {path} came from another function, or from other "
+                "bound arguments; delete it to compute them again"
+            )
         self.todo = todo if total is None else _Counted(todo, total - self.done)
 
     def saved(self) -> Iterator[Answer]:
@@ -130,6 +142,7 @@ class Journal:
         try:
             header = json.loads(line.removeprefix(SIGNATURE) if line.startswith(SIGNATURE) else "")
             version, count = header["version"], header["items"]
+            self._first_function = header.get("function")
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self._path} is not a journal; give resume another name") from None
         if version != VERSION:

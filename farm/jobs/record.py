@@ -1,7 +1,7 @@
 """`save_workload` and `--report` for a user's job."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from farm.files import AnyPath
 from farm.pools import Dispatcher
@@ -17,7 +17,8 @@ def recorded(
         return
     from farm.model.recording import recording  # Most jobs are spared the model's imports.
 
-    with recording(pool) as record:
+    # An endless imap ends when it is closed, and that is no failure.
+    with recording(pool) as record, suppress(GeneratorExit):
         yield
     if workload:
         record.workload(name).save(workload)

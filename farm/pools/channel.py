@@ -8,7 +8,8 @@ from typing import Any
 
 from mpi4py import MPI
 
-from farm.pools.messages import Message, Part, expect_parts, join_message, size_of, split_message
+from farm.pools.messages import Message, expect_parts, join_message, split_message
+from farm.pools.pickling import Part, size_of
 
 PIECE_BYTES = 1 << 30  # MPI counts are 32-bit, so a longer part travels in pieces.
 EAGER_S = 200e-6  # A reply this quick is worth polling for without a sleep.

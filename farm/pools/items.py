@@ -16,6 +16,7 @@ class ItemQueue:
         self.total = len(items) if isinstance(items, Sized) else None
         self.read = 0
         self.error: Exception | None = None  # that ended the reading
+        self.reading_s = 0.0  # the time per item of the latest read
         self._source = iter(items)
         self._in_memory = isinstance(items, list | tuple | range)
         self._ended = False
@@ -40,7 +41,7 @@ class ItemQueue:
         if self._ended or count <= 0:
             return False
         fresh, before = self._fresh, len(self._fresh)
-        clock, deadline = time.perf_counter, time.perf_counter() + seconds
+        clock, start = time.perf_counter, time.perf_counter()
         try:
             if self._in_memory:
                 fresh += islice(self._source, count)
@@ -48,12 +49,13 @@ class ItemQueue:
             else:
                 for item in islice(self._source, count):
                     fresh.append(item)
-                    if clock() > deadline:
+                    if clock() - start > seconds:
                         break
                 else:
                     self._ended = len(fresh) - before < count
         except Exception as error:  # The items before it are still worth their results.
             self._ended, self.error = True, error
+        self.reading_s = (clock() - start) / max(1, len(fresh) - before)
         self.read += len(fresh) - before
         return True
 

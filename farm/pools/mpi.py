@@ -15,8 +15,9 @@ from farm.cluster.rank import allowed_cores
 from farm.errors import FarmError
 from farm.pools.base import Chunk, Item, Result, Rules
 from farm.pools.channel import duplicate
-from farm.pools.messages import Message, Part, Tag, pack, size_of
+from farm.pools.messages import Message, Tag
 from farm.pools.network import Nodes, PacedChannel, Window, next_in_tree, patience
+from farm.pools.pickling import Part, pack, size_of
 from farm.pools.remote import RemoteCrew, RemotePool, Seat, Ticket
 from farm.pools.run import WATCH_INTERVAL_S
 from farm.pools.schedule import LARGE_BYTES

@@ -12,7 +12,8 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from typing import IO, Any
 
-from farm.pools.messages import Message, Part, Tag, expect_parts, join_message, split_message
+from farm.pools.messages import Message, Tag, expect_parts, join_message, split_message
+from farm.pools.pickling import Part
 from farm.pools.worker import Worker, limit_threads
 
 ALIGNMENT = 64

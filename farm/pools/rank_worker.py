@@ -12,8 +12,9 @@ from mpi4py import MPI
 
 from farm.cluster.rank import allowed_cores
 from farm.pools.channel import Channel, duplicate
-from farm.pools.messages import Message, Part, Tag, size_of, unpack
+from farm.pools.messages import Message, Tag
 from farm.pools.network import next_in_tree, patience
+from farm.pools.pickling import Part, size_of, unpack
 from farm.pools.schedule import LONG_ROUND_TRIP_S
 from farm.pools.worker import CANCEL_SIGNAL, Worker, limit_threads, note_stop_signal, told_to_stop
 

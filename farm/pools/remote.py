@@ -17,18 +17,8 @@ from typing import Any
 
 from farm.errors import FarmError, InputError
 from farm.pools.base import Answer, Chunk, Rules
-from farm.pools.messages import (
-    ANNOUNCE_S,
-    Message,
-    Part,
-    Tag,
-    Terms,
-    pack,
-    size_of,
-    unpack,
-    unpack_error,
-    why_not_picklable,
-)
+from farm.pools.messages import ANNOUNCE_S, Message, Tag, Terms
+from farm.pools.pickling import Part, pack, size_of, unpack, unpack_error, why_not_picklable
 from farm.pools.run import WATCH_INTERVAL_S, Dispatcher
 from farm.pools.schedule import CHUNK_BYTES
 from farm.pools.tasks import hand_back_seconds
@@ -63,7 +53,7 @@ class Ticket:
     def fail(self, worker: int, kind: type[Exception], reason: str) -> None:
         """Any of the chunk's tasks may have run, so all of them have failed."""
         if (tasks := len(self.chunk.items)) > 1:
-            reason += f", in this task or one of the {tasks - 1} that went with it"
+            reason += f", in this task or one of the next {tasks - 1:,} (chunk=1 tells which)"
         errors: dict[int, BaseException] = {index: kind(reason) for index in range(tasks)}
         self.close(worker, Answer([None] * tasks, errors))
 

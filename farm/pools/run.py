@@ -15,6 +15,7 @@ from farm.pools.log import RunLog
 WAITING_BYTES = 64_000_000  # of results that may wait behind a slow task
 OBJECT_BYTES = 64  # that a result takes in memory beyond its own data
 WATCH_INTERVAL_S = 0.05
+LINGER_SHARE = 0.02  # of a slow source's time per item, for which a quick task's result is awaited
 
 
 class Dispatcher(ABC):
@@ -165,6 +166,8 @@ class Run:
     def _hand_out(self, crew: Crew) -> None:
         items, auto = self._items, self._schedule == schedule.AUTO
         while items.remaining and crew.has_room(self._depth):
+            if self._should_yield_first(crew):
+                return
             wanted = self._wanted
             if self._rules.ahead:
                 wanted = max(1, min(wanted, self._rules.ahead // (2 * crew.workers)))
@@ -185,6 +188,16 @@ class Run:
             self._handed_out += 1
             if self._log:
                 self._log.sending_s.append(time.time() - chunk.sent_at)
+
+    def _should_yield_first(self, crew: Crew) -> bool:
+        """A user's source may be live, and finished results should not wait for its next item."""
+        reading_s = self._items.reading_s
+        if reading_s < schedule.SLICE_S or self._rules.pure or self._items.at_hand:
+            return False
+        timeout = min(reading_s, 1.0) * LINGER_SHARE
+        while self._out and (arrived := crew.receive(timeout)):
+            self._accept(crew, *arrived)
+        return self._next_to_yield() is not None
 
     def _accept(self, crew: Crew, chunk: Chunk, answer: Answer) -> None:
         done, items = len(answer.results), self._items

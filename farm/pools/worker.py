@@ -15,16 +15,8 @@ from typing import Any
 
 from farm.errors import FarmError
 from farm.pools.base import Answer
-from farm.pools.messages import (
-    ANNOUNCE_S,
-    Part,
-    Tag,
-    Terms,
-    pack,
-    pack_error,
-    unpack,
-    why_not_picklable,
-)
+from farm.pools.messages import ANNOUNCE_S, Tag, Terms
+from farm.pools.pickling import Part, pack, pack_error, unpack, why_not_picklable
 from farm.pools.tasks import Watchdog, run_chunk, stuck_seconds
 
 CANCEL_SIGNAL = signal.SIGUSR2

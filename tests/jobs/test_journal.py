@@ -52,6 +52,12 @@ def test_a_journal_of_other_items_is_refused_and_kept(resumed, tmp_path, items):
     assert (runs_in(tmp_path), (tmp_path / "journal").read_bytes()) == ([0, 1, 2], before)
 
 
+def test_results_of_another_function_are_kept_and_pointed_out(tmp_path, capsys):
+    for base, is_other in ((2, False), (2, False), (3, True)):
+        assert farm.map(partial(pow, base), [1, 2], resume=tmp_path / "journal") == [2, 4]
+        assert ("another function" in capsys.readouterr().err) == is_other
+
+
 @pytest.mark.parametrize("content", ["my notes", "a,b\n1,2\n"])
 def test_another_file_is_refused_and_kept(resumed, tmp_path, content):
     (tmp_path / "journal").write_text(content)

@@ -1,9 +1,12 @@
 """`farm.map` on local processes. tests/ranks runs the same contract on ranks."""
 
+import importlib
+import itertools
 import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +74,34 @@ def test_an_error_in_the_items_follows_the_results_before_it():
     with pytest.raises(ZeroDivisionError):
         results.extend(farm.imap(abs, (60 // n for n in (3, 2, 1, 0))))
     assert results == [20, 30, 60]
+
+
+def test_a_result_does_not_wait_for_a_slow_sources_next_item(monkeypatch):
+    def source():
+        for number in range(3):
+            time.sleep(0.03)
+            events.append(f"item {number}")
+            yield number
+
+    monkeypatch.setattr("farm.pools.run.LINGER_SHARE", 1000)  # so that a busy machine passes too
+    events = []
+    events.extend(f"result {number}" for number in farm.imap(abs, source(), workers=2))
+    assert events == [f"{kind} {number}" for number in range(3) for kind in ("item", "result")]
+
+
+def test_a_reloaded_module_reaches_the_workers(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited.py").write_text("def task(_): return 1")
+    module = importlib.import_module("edited")
+    assert farm.map(module.task, [0], workers=1) == [1]
+    (tmp_path / "edited.py").write_text("def task(_): return 22")
+    assert farm.map(importlib.reload(module).task, [0], workers=1) == [22]
+
+
+def test_an_endless_stream_saves_its_workload_when_it_is_closed(tmp_path):
+    with closing(farm.imap(abs, itertools.count(), save_workload=tmp_path / "job.json")) as stream:
+        assert sum(itertools.islice(stream, 100)) == 4950
+    assert farm.load_workload(tmp_path / "job.json").phases[1].count >= 100
 
 
 def test_a_progress_bar_counts_the_tasks(capsys):

@@ -1,0 +1,152 @@
+"""Turning functions, items, results and errors into bytes for another process, and back."""
+
+import functools
+import io
+import pickle
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import FunctionType
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
+
+import cloudpickle
+
+from farm.errors import FarmError
+
+SEPARATE_BYTES = 32_000  # An array of this size is sent from its own memory, without a copy.
+
+Part = Any  # anything that holds bytes
+
+# Classes that travel by value, such as a script's own.
+_defined_here: WeakSet[type] = WeakSet()
+_received: WeakSet[type] = WeakSet()
+
+
+class WorkerTraceback(Exception):
+    """The cause of an error that was raised in a worker, which shows where."""
+
+
+def pack(value: Any) -> list[Part]:
+    """A pickle of `value`, and then the memory of its large arrays."""
+    arrays: list[Part] = []
+
+    def is_small(buffer: pickle.PickleBuffer) -> bool:
+        if (memory := buffer.raw()).nbytes < SEPARATE_BYTES:
+            return True
+        arrays.append(memory)
+        return False
+
+    return [_dumps(value, is_small), *arrays]
+
+
+def unpack(parts: Sequence[Part]) -> Any:
+    return pickle.loads(parts[0], buffers=parts[1:])
+
+
+def size_of(parts: Sequence[Part]) -> int:
+    return sum(map(len, parts))
+
+
+def why_not_picklable(value: Any) -> str | None:
+    try:
+        pack(value)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def pack_error(error: BaseException, where: str) -> tuple[bytes, str]:
+    """The error with its own type if at all possible, and its traceback as text."""
+    text = f"{where}:\n{''.join(traceback.format_exception(error)).rstrip()}"
+    if isinstance(error, SystemExit):
+        error = FarmError(f"the task called sys.exit({error.code!r})")
+    if isinstance(error, Exception):
+        for form in (error, _Rebuilt(error)):
+            with suppress(Exception):
+                copy = pickle.loads(packed := _dumps(form))
+                if type(copy) is type(error) and (form is not error or str(copy) == str(error)):
+                    return packed, text
+    return pickle.dumps(FarmError(f"the task raised {error!r}")), text
+
+
+def unpack_error(packed: bytes, text: str) -> BaseException:
+    try:
+        error = pickle.loads(packed)
+    except Exception:  # Its class may exist only on the worker.
+        error = FarmError(text.splitlines()[-1])
+    error.__cause__ = WorkerTraceback(text)
+    return error
+
+
+def _dumps(value: Any, is_small: Callable[[pickle.PickleBuffer], bool] | None = None) -> bytes:
+    _Pickler(stream := io.BytesIO(), is_small).dump(value)
+    return stream.getvalue()
+
+
+def _reduce_cached_function(function: Any) -> Any:
+    if function.__module__ != "__main__" and "<" not in function.__qualname__:
+        return function.__qualname__
+    return _cached, (function.__wrapped__, function.cache_parameters())
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+# What the decorators of functools need in a script, and cloudpickle lacks.
+_REDUCERS: dict[type, Callable[[Any], Any]] = {
+    type(functools.cache(abs)): _reduce_cached_function,
+    functools.cached_property: lambda it: (type(it), (it.func,), {"attrname": it.attrname}),
+    WeakKeyDictionary: lambda it: (WeakKeyDictionary, (dict(it),)),  # in singledispatch
+}
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self, stream: io.BytesIO, is_small: Callable[..., bool] | None) -> None:
+        # This is searched for every object, and a dict is many times faster than a ChainMap.
+        own, registered = cloudpickle.Pickler.dispatch_table.maps
+        self.dispatch_table = _REDUCERS | registered | own
+        super().__init__(stream, 5, is_small)
+
+    def reducer_override(self, value: Any) -> Any:
+        if not issubclass(type(value), (type, FunctionType)):
+            return NotImplemented
+        reduced = super().reducer_override(value)
+        if not isinstance(value, type) or reduced is NotImplemented or len(reduced) < 6:
+            return reduced
+        if value not in _received:
+            _defined_here.add(value)
+        make, arguments, state, *_, set_state = reduced
+        return make, arguments, (set_state, state), None, None, _set_class_state
+
+
+def _set_class_state(kind: type, packed: tuple[Callable[[type, Any], None], Any]) -> None:
+    """Leave a class alone when it comes home with a result.
+
+    Its methods would otherwise be replaced by copies, which no longer see the script's globals.
+    """
+    if kind not in _defined_here:
+        _received.add(kind)
+        set_state, state = packed
+        set_state(kind, state)
+
+
+class _Rebuilt:
+    """Pickles an error without its `__init__`, which often takes other arguments than `args`."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        error = self._error
+        arguments = [repr(value) if why_not_picklable(value) else value for value in error.args]
+        state = {key: value for key, value in vars(error).items() if not why_not_picklable(value)}
+        return _rebuild, (type(error), tuple(arguments), state)
+
+
+def _rebuild(kind: type[Exception], arguments: tuple[Any, ...], state: dict[str, Any]) -> Exception:
+    error = kind.__new__(kind, *arguments)
+    error.args = arguments
+    vars(error).update(state)
+    return error
