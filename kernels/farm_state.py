@@ -18,11 +18,12 @@ GROUP = np.dtype(
         ("replies", "i4"),
     ]
 )
-# Tasks that travel together: `count` of them from number `first`, which lies in `group`.
+# Tasks that travel together: `count` of them from number `first`, which lies in `group`. The
+# worker has `done` some of them, and has handed back the `rest` that followed them.
 CHUNK = np.dtype(
     [(name, "f8") for name in ("send", "receive", "seconds", "left_at")]
     + [("first", "i8")]
-    + [(name, "i4") for name in ("group", "count", "done", "worker", "replies", "next")]
+    + [(name, "i4") for name in ("group", "count", "done", "rest", "worker", "replies", "next")]
 )
 # Entry 0 is the master's.
 WORKER = np.dtype(

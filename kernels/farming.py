@@ -31,6 +31,7 @@ from farm.pools.schedule import (
     AUTO,
     HAND_BACK_SLICES,
     LARGE_BYTES,
+    STUCK_SLICES,
     auto_size,
     chunk_size,
     pacing_window,
@@ -93,7 +94,9 @@ def run_farm(
         now = network.traffic.now
         if kind == DELIVERED:
             message = messages[subject]
-            if message.goal == 0:
+            if message.content < 0:
+                _take_back_rest(farm, network, -message.content)
+            elif message.goal == 0:
                 _receive(farm, network, message.content, message.following == 0)
             elif not message.following:
                 _compute(farm, network, message.content)
@@ -188,12 +191,18 @@ def _compute(farm: Farm, network: Network, number: int) -> None:
     worker = farm.workers[chunk.worker]
     if _is_paced(state, chunk.worker, chunk.send):
         schedule(network.queue, now + worker.one_way, _ACKNOWLEDGED, number)
-    limit = HAND_BACK_SLICES * _slice_seconds(state.round_trip)
-    work_through(farm.groups, chunk, worker.speed, limit if state.schedule == AUTO else np.inf)
+    slice_s = _slice_seconds(state.round_trip) if state.schedule == AUTO else np.inf
+    work_through(farm.groups, chunk, worker.speed, HAND_BACK_SLICES * slice_s)
     if not chunk.replies:
         return
     seconds, kind = chunk.seconds, COMPUTE
     life = time_to_failure(state) if state.mtbf < np.inf else np.inf
+    if chunk.done < chunk.count and min(seconds, life) > STUCK_SLICES * slice_s:
+        # The unstarted tasks go back ahead of the answer, in a message with a negative label.
+        leaves = max(now, worker.free) + STUCK_SLICES * slice_s
+        post(network, leaves, AT_ONCE, chunk.worker, 0, 1, 0.0, -number)
+        chunk.send = chunk.send * chunk.done / chunk.count
+        chunk.count, chunk.rest = chunk.done, chunk.count - chunk.done
     if life < seconds:
         seconds, kind = life, LOST
         chunk.done, chunk.receive, chunk.replies = 0, 0.0, 1
@@ -218,10 +227,7 @@ def _receive(farm: Farm, network: Network, number: int, last: bool) -> None:
         _note_delivery(farm, _RESULTS, now - chunk.left_at)
     left = chunk.count - chunk.done
     if left:
-        group = measure(farm.groups, chunk.group, chunk.first, chunk.done)[2]
-        heap_push(farm.returned, state.returned, float(chunk.first + chunk.done), 0, group, left)
-        state.returned += 1
-        state.remaining += left
+        _put_back(farm, chunk, chunk.done, left)
     if state.schedule == AUTO and chunk.done:
         size, trip = max(chunk.send, chunk.receive), state.round_trip
         workers, slice_s = len(farm.workers) - 1, _slice_seconds(trip)
@@ -234,6 +240,24 @@ def _receive(farm: Farm, network: Network, number: int, last: bool) -> None:
     farm.workers[chunk.worker].held -= 1
     _want(farm, chunk.worker)
     chunk.next, state.unused = state.unused, number
+
+
+@helper
+def _take_back_rest(farm: Farm, network: Network, number: int) -> None:
+    """The master learns that a worker, which is stuck in a slow task, will start no more."""
+    chunk = farm.chunks[number]
+    occupy(farm, 0, network.traffic.now, network.traffic.overhead, RECEIVE, chunk.first)
+    _put_back(farm, chunk, chunk.count, chunk.rest)
+    farm.state.wanted, farm.state.blocked = 1, 0
+
+
+@helper
+def _put_back(farm: Farm, chunk: np.record, kept: int, count: int) -> None:
+    """The `count` tasks that follow the first `kept` of a chunk wait at the master again."""
+    state, group = farm.state, measure(farm.groups, chunk.group, chunk.first, kept)[2]
+    heap_push(farm.returned, state.returned, float(chunk.first + kept), 0, group, count)
+    state.returned += 1
+    state.remaining += count
 
 
 @helper

@@ -36,6 +36,7 @@ class Chunk:
     left_at: float = 0
     done: int = 0
     seconds: float = 0
+    split: bool = False
 
     @property
     def send(self):
@@ -169,14 +170,20 @@ class SimpyFarm:
             yield self.env.timeout(topology.overhead)
             if kind == "acknowledgement":
                 self.note_delivery("down", delivery)
-            elif kind == "answer":
+            elif kind != "part":
                 back = range(chunk.first + chunk.done, chunk.first + len(chunk.tasks))
-                if back:
+                if back and not chunk.split:
                     ranges = sorted([*ranges, back], key=lambda tasks: tasks.start)
-                remaining, unfinished = remaining + len(back), unfinished - chunk.done
-                owed = chunk.done * master_seconds
+                    remaining += len(back)
+                if kind == "stuck":
+                    wanted, chunk.split = 1, True
+                    continue
+                unfinished, owed = unfinished - chunk.done, chunk.done * master_seconds
                 if self.auto:
-                    measured = chunk.seconds, max(chunk.send, chunk.receive)
+                    send = chunk.send
+                    if chunk.split:
+                        send, back = send * chunk.done / len(chunk.tasks), ()
+                    measured = chunk.seconds, max(send, chunk.receive)
                     wanted = rules.auto_size(wanted, chunk.done, len(back), *measured, self.slice)
                     depth = rules.prefetch(*measured, self.round_trip, remaining, workers)
                     depth = max(depth, topology.prefetch)
@@ -207,13 +214,18 @@ class SimpyFarm:
                 chunk.done += 1
                 if self.auto and chunk.seconds > rules.HAND_BACK_SLICES * self.slice:
                     break
-            start = self.env.now
+            start, stuck = self.env.now, rules.STUCK_SLICES * self.slice
+            if chunk.done < len(chunk.tasks) and chunk.seconds > stuck:
+                self.after(stuck, lambda c=chunk: self.hand_back(c))
             yield self.env.timeout(chunk.seconds)
             self.computed.append((start, self.env.now, worker))
             if self.is_paced(worker, chunk.receive):
                 self.after(self.latency(0, worker), lambda c=chunk: self.admit_results(c))
             else:
                 self.answer(chunk)
+
+    def hand_back(self, chunk):
+        self.post(chunk.worker, 0, 0, lambda: self.inbox[0].put(("stuck", chunk, None)))
 
     def admit_results(self, *announced):
         self.announced += announced

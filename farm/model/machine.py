@@ -124,7 +124,8 @@ def most_chunks(step: Step, topology: Topology) -> int:
 
 def in_flight(step: Step, topology: Topology) -> int:
     """A bound: every chunk that is out has all its messages of one direction under way."""
-    return min(step.most_messages, most_chunks(step, topology) * step.longest_train)
+    per_chunk = step.longest_train + (step.schedule == "auto")  # One more hands tasks back.
+    return min(step.most_messages, most_chunks(step, topology) * per_chunk)
 
 
 class _FarmRun:

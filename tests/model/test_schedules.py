@@ -56,10 +56,16 @@ def test_auto_groups_cheap_tasks_and_hands_back_dear_ones():
     assert auto.use["tasks"].sum() == len(times)
 
 
+def test_auto_leaves_no_task_waiting_behind_a_slow_one():
+    times = [1e-5] * 5000 + [10.0] * 4 + [1e-5] * 5000
+    assert 10 < model(task_times=times, workers=8, schedule="auto").farm_s < 10.2
+
+
 @given(st.sampled_from(SCHEDULES), st.integers(1, 300), st.integers(1, 9), st.integers(0, 99))
 def test_every_task_is_done_once_whatever_fails(schedule, tasks, workers, seed):
-    times = np.random.default_rng(seed).exponential(0.01, tasks)
-    faults = {"mtbf": 2, "startup": 0.1, "repeats": 1, "seed": seed}
+    times = np.random.default_rng(seed).exponential(0.001, tasks)
+    times[seed::40] = 0.15
+    faults = {"mtbf": 1, "startup": 0.1, "repeats": 1, "seed": seed}
     result = model(task_times=times, workers=workers, schedule=schedule, send="3kB", **faults)
     assert result.use["tasks"].sum() == tasks
     assert result.use["busy"][1:].sum() == approx(times.sum())

@@ -174,7 +174,7 @@ def test_every_schedule_agrees_with_simpy(schedule, seed):
         sizes = [rng.uniform(0, size) for _ in "ab"]
         return Tasks(rng.randint(1, 9), 0, rng.uniform(0, seconds), *sizes, rng.randint(1, 2))
 
-    kinds = [(1e-3, 300), (0.1, 300), (1e-3, 3e4), (0.1, 3e5)]
+    kinds = [(1e-3, 300), (0.4, 300), (1e-3, 3e4), (0.1, 3e5)]
     farmed = [tasks(*kind) for kind in kinds for _ in range(12)]
     phases = [Broadcast("start", 1e5, 2), Farm("mixed", farmed, master_seconds=rng.random() / 1e4)]
     assert_agrees_with_simpy(Workload("random", phases), topology)
