@@ -171,7 +171,9 @@ def _transmit(network: Network, number: int, now: float) -> None:
     message.node = link.parent if message.upward else far
     if network.traffic.cut_through and message.node != message.goal:
         arrival = start + network.traffic.header * link.byte_time + link.latency
-    if message.upward:  # A branch, so that the processor need not wait to know the lane.
+    if start > now:  # In a lane, it would be in the way of all the hops that follow.
+        schedule(network.queue, arrival, _ARRIVED, subject)
+    elif message.upward:  # A branch, so that the processor need not wait to know the lane.
         schedule_hop(network.queue, 1, arrival, _ARRIVED, subject)
     else:
         schedule_hop(network.queue, 0, arrival, _ARRIVED, subject)
