@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,6 +98,12 @@ class TaskTable(Sequence[Tasks]):
             used = set().union(*rows)
         defaults = {key: getattr(Tasks, key) for key in TASK_KEYS if key in used or not used}
         return cls({key: [row.get(key, value) for row in rows] for key, value in defaults.items()})
+
+    def with_sizes(self, send: float, receive: float) -> "TaskTable":
+        """The same tasks, each of which sends and receives these bytes."""
+        table, sizes = copy(self), {"send": array("d", [send]), "receive": array("d", [receive])}
+        table.columns = self.columns | sizes
+        return table
 
     def total(self, key: str) -> float:
         """The sum of a field over all tasks. For "count", the number of tasks."""

@@ -38,6 +38,7 @@ _LONG_TIMES = {
 }
 # As Slurm prints times (1-02:00:00), and as Python and pandas do (1 day, 2:00:00).
 _CLOCK = re.compile(r"(?:(\d+)(?:-| ?days?,? ))?(\d+):(\d\d?)(?::(\d\d?))?(\.\d+)?")
+_PLAIN_TIME = re.compile(r"([0-9]{1,17}(?:\.[0-9]{1,18})?) ?([a-z]{0,12})")
 _TIME_PART = re.compile(r"(\d+\.?\d*) ?([^\W\d_]+) ?")
 
 
@@ -83,6 +84,8 @@ def seconds(value: Any) -> float:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     elif isinstance(value, str):
+        if plain := _PLAIN_TIME.fullmatch(value):  # Most of a long list.
+            return _in_seconds(float(plain[1]), plain[2])
         text = _cleaned(value)
         if clock := _CLOCK.fullmatch(text):
             return _clock_seconds(clock)
@@ -114,15 +117,16 @@ def is_unlimited(value: Any) -> bool:
 
 def show_seconds(value: float) -> str:
     """About four significant figures, as in `1.43 ms`, `133.7 s`, `2 h 05 min` or `3 d 04 h`."""
-    if value < 1000:
+    if value < 10 * MINUTE:
         return _show(value, {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9})
     if round(value) < HOUR:
-        text = "{} min {:02} s".format(*divmod(round(value), 60))
+        count, per_unit, text = value, 60, "{} min {:02} s"
     elif round(value / MINUTE) < 48 * 60:
-        text = "{} h {:02} min".format(*divmod(round(value / MINUTE), 60))
+        count, per_unit, text = value / MINUTE, 60, "{} h {:02} min"
     else:
-        text = "{} d {:02} h".format(*divmod(round(value / HOUR), 24))
-    return text.split(" 00 ")[0]
+        count, per_unit, text = value / HOUR, 24, "{} d {:02} h"
+    text = text.format(*divmod(round(count), per_unit))
+    return text if count % per_unit else text.split(" 00 ")[0]  # Only an exact `2 h` is short.
 
 
 def show_size(value: float) -> str:
@@ -141,11 +145,13 @@ def _cleaned(value: Any) -> str:
 
 
 def _in_seconds(amount: float, unit: str) -> float:
+    if unit in _TIME_EXPONENTS:
+        return _shifted(amount, _TIME_EXPONENTS[unit])
+    if unit in _LONG_TIMES:
+        return amount * _LONG_TIMES[unit]
     for name in (unit.lower(), unit.lower().removesuffix("s")):
-        if name in _TIME_EXPONENTS:
-            return _shifted(amount, _TIME_EXPONENTS[name])
-        if name in _LONG_TIMES:
-            return amount * _LONG_TIMES[name]
+        if name in _TIME_EXPONENTS or name in _LONG_TIMES:
+            return _in_seconds(amount, name)
     raise ValueError(f"{unit!r} is not a unit of time; use ns, us, ms, s, min, h or d")
 
 

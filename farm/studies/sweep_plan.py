@@ -181,9 +181,7 @@ def _listed_farm(
         table = TaskTable({"seconds": times})
 
     def build(workload: str, tasks: int, send: float, receive: float, **rest: float) -> Workload:
-        columns = {"seconds": table.columns["seconds"], "send": send, "receive": receive}
-        all_equal = len(columns["seconds"]) == 1  # type: ignore[arg-type]
-        return one_farm(workload, columns | {"count": tasks if all_equal else 1}, **rest)
+        return one_farm(workload, table.with_sizes(send, receive), **rest)
 
     sizes = dict.fromkeys(("send", "receive", "shared", "serial"), 0)
     return build, {"workload": name, "tasks": len(table)} | sizes

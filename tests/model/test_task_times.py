@@ -36,6 +36,14 @@ def read(tmp_path):
         "Task times\n\nseconds\n12.5\n90\n1234.25\n",
         'seconds\n"12,5"\n90\n"1234,25"\n',
         "1,12.5\n2,90\n3,1234.25\n",
+        '"a.png",12.5\n"b.png",90\n"c.png",1234.25\n',
+        '"job","duration"\n"a","12.5"\n"b","90"\n"c","1234.25"\n',
+        '"job"|"duration"\n"a"|"12.5"\n"b"|"90"\n"c"|"1234.25"\n',
+        "time (ms)\nNaN\n12500\n90000\n1234250\n",
+        "name,took (ms)\na,n/a\nb,12500\nc,90000\nd,1234250\n",
+        "[12.5, 90, 1234.25]\n",
+        json.dumps([12.5, "1m30s", 1234.25], indent=2),
+        "task,time (mm:ss)\na,0:12.5\nb,1:30\nc,20:34.25\n",
         "a.png 12.5\nb.png 90\nc.png 1234.25\n",
         "id,size,Runtime (s)\n1,7,12.5\n2,8,90\n3,9,1234.25\n",
         "id,start_time,duration_ms\n1,0.5,12500\n2,3,90000\n3,7,1234250\n",
@@ -96,6 +104,7 @@ SACCT = """JobID|JobName|Elapsed|Timelimit|TotalCPU|State
 
 def test_slurms_steps_and_unfinished_jobs_are_not_tasks(read):
     assert read(SACCT).seconds == read(SACCT.replace("\n", "|\n")).seconds == [751, 93_600]
+    assert read(SACCT.replace("\n", " \n")).seconds == [751, 93_600]
     assert read(SACCT, "TotalCPU").seconds == [750.5, 3541]
     assert "Left out 3 job steps" in read(SACCT).account
     assert read("77|00:01:00\n77.batch|00:01:00\n78|00:02:00\n").seconds == [60, 120]
@@ -115,6 +124,9 @@ def test_slurms_steps_and_unfinished_jobs_are_not_tasks(read):
         ("1\n2\n-3\n", "line 3: -3 is negative"),
         ("1\n\nsoon\n4\n", "line 3: expected a value"),
         ("1x\n2\n3\n", "line 1: 'x' is not a unit"),
+        ("seconds\nabout 12.5\n90\n", "line 2: expected a value"),
+        ("seconds\n#DIV/0!\n90\n", "line 2: expected a value"),
+        ("name,time\na,timeout\nb,90\n", "line 2: expected a value"),
         ("1\ninf\n", "line 2: expected a value"),
         ("time\n12:31\n", "line 2: 12:31 may mean hours or minutes"),
         ('name,time\n"a,1\nb,2\n', "not valid CSV"),

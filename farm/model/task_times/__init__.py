@@ -9,13 +9,17 @@ from pathlib import Path
 
 from farm.errors import InputError
 from farm.model import keys, units
-from farm.model.task_times.cells import looks_like_time, read_seconds, unit_of
-from farm.model.task_times.table import Row, Table, find_table, is_blank, is_comment
-
-_TIME_NAME = re.compile(
-    r"time|durat|elapsed|wall|latency|(?<![a-z])(sec(ond)?s?|minutes|hours|[mun]?s)(?![a-z])"
-    r"|dauer|zeit|dur[eé.]e|temps|tiempo|duraci"
+from farm.model.task_times.cells import looks_like_time, read_seconds, unit_of, with_whole_clocks
+from farm.model.task_times.table import (
+    MISSING,
+    TIME_NAME,
+    Row,
+    Table,
+    find_table,
+    is_blank,
+    is_comment,
 )
+
 _MOMENT_NAME = re.compile(r"start|(?<![a-z])end|begin|finish|stamp|date|submit|limit|timeout")
 _COUNTER_NAME = re.compile(r"((task|job)?[ _]?(id|no|nr|number)?|index|seq|#)\.?")
 _SUMMARY = re.compile(
@@ -23,7 +27,6 @@ _SUMMARY = re.compile(
     r"( time| \(.*\))?:?",
     re.IGNORECASE,
 )
-_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "REQUEUED", "RESIZING")
 _SLURM_STEP = re.compile(r"\d[\d_+]*\.(batch|extern|ba\+|ex\+)")
 
@@ -44,6 +47,8 @@ def read_task_times(path: Path | str, column: str | int | None = None) -> TaskTi
         text = keys.read_text(Path(path), errors="replace")
         if "\0" in text[:20]:
             raise InputError("the file is not UTF-8 text; save it as CSV in UTF-8")
+        if text[:1] == "[" and text.rstrip()[-1] == "]":  # A list as Python or JSON writes it.
+            text = text.rstrip()[1:-1].replace(",", "\n").replace("'", '"')
         table = find_table(text, str(column).isdecimal() and str(column) != "1")
         if len(table.sample) == 1 and not table.heading and table.separator and column is None:
             table = find_table("\n".join(table.sample[0]), False)  # All the times on one line.
@@ -52,11 +57,12 @@ def read_task_times(path: Path | str, column: str | int | None = None) -> TaskTi
         remarks: Counter[str] = Counter()
         rows: Rows = table.rows()
         if {"seq", "jobruntime"} <= set(names):
-            rows = _parallel_jobs(rows, names, remarks)
+            rows = _parallel_jobs(rows, names, place, remarks)
         elif (job_id := _slurm_id_column(table, names)) is not None:
             rows = _slurm_jobs(rows, names, job_id, place, remarks)
         cells, lines = _column_cells(table, rows, place, remarks)
         heading = table.heading[place] if place < len(names) else ""
+        cells = with_whole_clocks(cells, heading)
         seconds = read_seconds(cells, lines, unit_of(heading), table.separator == ";")
     mean, longest = (units.show_seconds(time) for time in (sum(seconds) / len(cells), max(seconds)))
     source = f"the column {heading!r}" if heading else Path(path).name
@@ -82,7 +88,7 @@ def _choose_column(table: Table, names: list[str], asked: str | int | None) -> i
             if known in names and {"seq", "jobid", "jobidraw"} & set(names):
                 return names.index(known)
         found = [at for at in timed if not _MOMENT_NAME.search(labels[at].lower())]
-        named = [at for at in found if _TIME_NAME.search(labels[at].lower())]
+        named = [at for at in found if TIME_NAME.search(labels[at].lower())]
         with_units = [at for at in found if re.search(r":\d\d:|\d ?[a-z]+$", columns[at][0])]
         others = [at for at in found if not _counts_rows(labels[at], columns[at])]
         found = named or (with_units if not names else []) or others or timed[: width == 1]
@@ -101,19 +107,23 @@ def _counts_rows(label: str, cells: list[str]) -> bool:
     return any(cells == [*map(str, range(first, first + len(cells)))] for first in (0, 1))
 
 
-def _parallel_jobs(rows: Rows, names: list[str], remarks: Counter[str]) -> Rows:
+def _parallel_jobs(rows: Rows, names: list[str], time: int, remarks: Counter[str]) -> Rows:
     """The last run of each job. The log is in the order of their ends, so sort it as they began."""
-    number, status = names.index("seq"), names.index("exitval") if "exitval" in names else 0
-    jobs, runs = {}, 0
+    number, status = names.index("seq"), names.index("exitval") if "exitval" in names else None
+    last_place, jobs, failed, runs = max(number, time, status or 0), {}, set(), 0
     for line, row in rows:
-        if len(row) > max(number, status) and row[number].strip().isdecimal():
-            jobs[int(row[number])] = line, tuple(row[:8])
+        if len(row) > last_place and row[number].strip().isdecimal():
+            jobs[job := int(row[number])] = line, row[time]
             runs += 1
+            if status and row[status].strip() != "0":
+                failed.add(job)
+            elif failed:
+                failed.discard(job)
+        elif not is_blank(row) and names[0] != row[0].strip().lower():
+            remarks["Left out {} lines that are not jobs."] += 1
     remarks["Left out {} earlier runs of jobs that were run again."] = runs - len(jobs)
-    if status:
-        failed = sum(row[status].strip() != "0" for _, row in jobs.values())
-        remarks["{} of them failed, and count with the time that they ran."] = failed
-    return ((line, [*row]) for line, row in map(jobs.__getitem__, sorted(jobs)))
+    remarks["{} of them failed, and count with the time that they ran."] = len(failed)
+    return ((line, [cell] * (time + 1)) for line, cell in map(jobs.__getitem__, sorted(jobs)))
 
 
 def _slurm_id_column(table: Table, names: list[str]) -> int | None:
@@ -134,12 +144,14 @@ def _slurm_jobs(
 ) -> Iterator[tuple[int, Row]]:
     """Jobs that have ended. A job's steps, such as 123.batch, repeat its time."""
     state_at = names.index("state") if "state" in names else None
+    last_place = max(job_id, time)
     for line, row in rows:
-        if len(row) > max(job_id, time) and row[job_id][:1].isdigit():
-            state = "COMPLETED" if state_at is None else "".join(row[state_at : state_at + 1])
+        if len(row) > last_place and row[job_id][:1].isdigit():
             if "." in row[job_id]:
                 remarks["Left out {} job steps."] += 1
                 continue
+            state = "COMPLETED" if state_at is None or state_at >= len(row) else row[state_at]
+            state = state.strip().upper()
             never_ran = "[" in row[job_id] or (state != "COMPLETED" and not row[time].strip("0:"))
             if never_ran or state in _UNFINISHED:
                 remarks["Left out {} jobs that have not run to an end."] += 1
@@ -163,7 +175,7 @@ def _column_cells(
         if not cell[:1].isdigit() or row[0][:1] == "#":
             if is_blank(row) or is_comment(row) or [cell] == table.heading[place : place + 1]:
                 continue
-            if cell.lower() in _MISSING:
+            if cell.lower() in MISSING:
                 remarks["Left out {} rows that have no time."] += 1
                 continue
         if width and len(row) > width and any(map(str.strip, row[width:])):

@@ -7,7 +7,8 @@ from contextlib import suppress
 from farm.errors import InputError
 from farm.model import units
 
-_GROUPING = re.compile(r"(?<=\d)[ '\u2019\u202f\u2009](?=\d{3}(?!\d))")
+_GROUP_MARKS = " '\u2019\u202f\u2009"
+_GROUPING = re.compile(rf"[{_GROUP_MARKS}](?<=\d.)(?=\d{{3}}(?!\d))")
 _NUMBER = re.compile(r"-?(\d{1,3}([.,]\d{3})+|\d*)([.,]\d+)?|\d+:\d\d")
 # What shows that a column's decimal mark is a comma, and what shows that it is a point.
 _COMMA_IS_DECIMAL = re.compile(r",(\d{1,2}|\d{4,})(?!\d)|(\d{4}|(?<![\d.,])0|[.:]\d+),\d")
@@ -45,13 +46,21 @@ def unit_of(heading: str) -> str:
     return "s"
 
 
+def with_whole_clocks(cells: list[str], heading: str) -> list[str]:
+    """Alone, 12:31 is ambiguous. A heading such as `time (mm:ss)` says which part it lacks."""
+    if not (clock := re.search(r"(?<![\w:])(m+:ss|h+:mm)(?![\w:])", heading.lower())):
+        return cells
+    whole = "0:{}" if clock[1].endswith("ss") else "{}:00"
+    return [whole.format(cell) if cell.count(":") == 1 else cell for cell in cells]
+
+
 def read_seconds(
     cells: Sequence[str], lines: Sequence[int], unit: str, semicolons: bool
 ) -> list[float]:
     """`unit` is that of bare numbers. In a file with `semicolons`, a comma is a decimal mark."""
     scale, written = units.seconds(f"1 {unit}"), cells
     column = "\n".join(cells)
-    if re.search(r"\d,\d|[ '\u2019\u202f\u2009]\d", column) and column.count("\n") < len(cells):
+    if any(mark in column for mark in f",{_GROUP_MARKS}") and column.count("\n") < len(cells):
         cells = _with_decimal_points(_GROUPING.sub("", column), lines, semicolons).split("\n")
     with suppress(ValueError):  # Bare numbers, which need checking only as a whole.
         numbers = [*map(float, cells)]
@@ -61,7 +70,7 @@ def read_seconds(
     known = dict.fromkeys(cells, 0.0)
     for cell in known:
         try:
-            is_bare = re.fullmatch(r"[\d.eE+-]+", cell)
+            is_bare = scale != 1 and not cell.strip("0123456789.eE+-")
             known[cell] = units.seconds(cell) * (scale if is_bare else 1)
         except ValueError as error:
             place = cells.index(cell)
@@ -71,9 +80,10 @@ def read_seconds(
 
 
 def _with_decimal_points(column: str, lines: Sequence[int], semicolons: bool) -> str:
-    if not (first := re.search(r"\d+,\d+", column)):
+    if not (first := "," in column and re.search(r"\d+,\d+", column)):
         return column
-    comma, point = _COMMA_IS_DECIMAL.search(column), _POINT_IS_DECIMAL.search(column)
+    comma = _COMMA_IS_DECIMAL.search(column)
+    point = _POINT_IS_DECIMAL.search(column) if "." in column else re.search(r",\d+,\d", column)
     if point and not comma:
         return column.replace(",", "")
     if (comma or semicolons) and not point:

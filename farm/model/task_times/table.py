@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
 from statistics import median_low
 
 from farm.errors import InputError
@@ -14,6 +14,13 @@ from farm.model.task_times.cells import looks_like_time
 SAMPLE_ROWS = 200
 _SEPARATORS = ("\t", "|", ";", ",", " ")
 _RULE = re.compile(r"[-=+: ]*")
+# A number among words, infinity, or a spreadsheet's error such as #DIV/0!
+_VALUE = re.compile(r"(^| )\d[\d.,]*$|^-?inf$|^#[A-Z/0]+[!?]$")
+MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+TIME_NAME = re.compile(
+    r"time(?!out|d.?out)|durat|elapsed|wall|latency|dauer|zeit|dur[eé.]e|temps|tiempo|duraci"
+    r"|(?<![a-z])(sec(ond)?s?|minutes|hours|[mun]?s)(?![a-z])"
+)
 
 Row = list[str]
 
@@ -31,8 +38,7 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, Row]]:
         """Each row after the heading, with the number of its line."""
-        rows = _rows(self.text, self.separator)
-        return ((line, row) for line, row in rows if line > self.heading_line)
+        return dropwhile(lambda row: row[0] <= self.heading_line, _rows(self.text, self.separator))
 
 
 def find_table(text: str, numbered_columns: bool) -> Table:
@@ -47,7 +53,7 @@ def find_table(text: str, numbered_columns: bool) -> Table:
     usual = median_low(_filled(rows[place][1]) for place in timed)
     start = next(place for place in timed if _filled(rows[place][1]) >= usual)
     above = [(line, row) for line, row in rows[:start] if not _has_time(row)]
-    line, heading = max(reversed(above), key=lambda entry: _filled(entry[1]), default=(0, []))
+    line, heading = max(reversed(above), key=lambda entry: _as_heading(entry[1]), default=(0, []))
     if _filled(heading) < usual - 1 or (
         not separator and re.match(r"[-+]?\d\S*$", "".join(heading))
     ):
@@ -62,7 +68,7 @@ def is_blank(row: Row) -> bool:
 
 
 def is_comment(row: Row) -> bool:
-    return bool(row) and bool(re.match(r"\s*#(?!\d)", row[0]))
+    return bool(row) and bool(re.match(r"\s*#(?!\d|[A-Z/0]+[!?]$)", row[0]))
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, Row]]:
@@ -70,9 +76,9 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, Row]]:
         yield from enumerate(map(str.split, text.split("\n")), 1)
         return
     # Logs quote nothing, and a stray quote in a command must not swallow the lines after it.
-    is_log = separator == "|" or text.startswith("Seq\t")
+    is_log = (separator == "|" and text[:1] != '"') or text.startswith("Seq\t")
     reader = csv.reader(
-        io.StringIO(text),
+        io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"),  # A quarter of StringIO's memory.
         delimiter=separator or "\t",
         quoting=csv.QUOTE_NONE if is_log else csv.QUOTE_MINIMAL,
         skipinitialspace=True,
@@ -89,7 +95,8 @@ def _separator(text: str, numbered_columns: bool) -> str:
     lines = [line.strip(" ") for line in text[:1_000_000].split("\n")]
     lines = [line for line in lines if line and not is_comment([line])][:SAMPLE_ROWS]
     # Titles have no say, and neither does what is in quotes.
-    data = [re.sub(r'"[^"]*"', "0", line) for line in lines if re.search(r"\d", line)]
+    data = [re.sub(r'"[^"]*"', "x", line) for line in lines if re.search(r"\d", line)]
+    data = ["0" if line == "x" else line for line in data]
     if 2 * sum(map(looks_like_time, data)) > len(data) and not _are_columns(
         lines, numbered_columns
     ):
@@ -114,6 +121,13 @@ def _are_columns(lines: list[str], numbered_columns: bool) -> bool:
         f"{values[0]} may be one time with a decimal comma, or two columns; add a first line "
         "that says seconds, or choose a column with --column 2"
     )
+
+
+def _as_heading(row: Row) -> tuple[int, bool, bool]:
+    """Ranks the rows above the first time, which may be titles, or tasks that have no time."""
+    named = _filled(row) > 1 and any(TIME_NAME.search(cell.lower()) for cell in row)
+    like_a_task = any(cell and (cell.lower() in MISSING or _VALUE.search(cell)) for cell in row)
+    return _filled(row), named, not like_a_task
 
 
 def _has_time(row: Row) -> bool:
