@@ -5,10 +5,10 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ from farm.errors import InputError
 MAX_LIST_BYTES = 256 << 20
 _EXTENSION = re.compile(r"\.[^/.]*\Z")
 _FIELD = re.compile(r"\{(|\.|/|/\.|//|#)\}")
+_SHELL = re.compile(r"(.*/)?(a|ba|da|k|z)?sh")
+_FIELD_OR_QUOTE = re.compile(_FIELD.pattern + r"""|\\[^{]|\$\(|[()'"`]""")
 
 
 class Command(NamedTuple):
@@ -29,12 +31,25 @@ class Command(NamedTuple):
 
 def read_commands(source: str, template: Sequence[str] = ()) -> list[Command]:
     """A command for each line of the file `source`, or of standard input if that is `-`."""
-    lines = [(number, line) for number, line in enumerate(_lines(source), 1) if line.strip()]
+    lines = enumerate(_lines(source), 1)
     if not template:
-        return [Command(number, line) for number, line in lines if line.lstrip()[0] != "#"]
+        return list(_shell_commands(lines))
     if not any(map(_FIELD.search, template)):
         template = [*template, "{}"]
-    return [Command(number, _filled(template, item, number)) for number, item in lines]
+    script = _script_position(template)
+    return [
+        Command(number, _filled(template, script, item, number))
+        for number, item in lines
+        if item.strip()
+    ]
+
+
+def _shell_commands(lines: Iterator[tuple[int, str]]) -> Iterator[Command]:
+    for number, line in lines:
+        if line.strip()[:1] not in ("", "#"):
+            while (len(line) - len(line.rstrip("\\"))) % 2:  # It goes on in the next line.
+                line = line[:-1] + next(lines, (0, ""))[1]
+            yield Command(number, line)
 
 
 def _lines(source: str) -> list[str]:
@@ -58,7 +73,7 @@ def _lines(source: str) -> list[str]:
     return [os.fsdecode(line.rstrip(b"\r").removeprefix(codecs.BOM_UTF8)) for line in lines]
 
 
-def _filled(template: Sequence[str], item: str, number: int) -> tuple[str, ...]:
+def _filled(template: Sequence[str], script: int | None, item: str, number: int) -> tuple[str, ...]:
     name = item.rpartition("/")[2]
     values = {
         "": item,
@@ -68,4 +83,38 @@ def _filled(template: Sequence[str], item: str, number: int) -> tuple[str, ...]:
         "//": os.path.dirname(item.rstrip("/") or item) or ".",  # noqa: PTH120  Path drops a ./
         "#": str(number),
     }
-    return tuple(_FIELD.sub(lambda field: values[field[1]], word) for word in template)
+    words = [_FIELD.sub(lambda field: values[field[1]], word) for word in template]
+    if script and shlex.quote(item) != item:
+        words[script] = _filled_script(template[script], values)
+    return tuple(words)
+
+
+def _script_position(template: Sequence[str]) -> int | None:
+    """Which word is the script in `sh -c SCRIPT`. In `sh -c {}` the item is meant as code."""
+    for position, (flag, word) in enumerate(pairwise(template), 1):
+        if re.fullmatch("-[a-z]*c", flag) and any(map(_SHELL.fullmatch, template[:position])):
+            return None if word == "{}" else position
+    return None
+
+
+def _filled_script(script: str, values: dict[str, str]) -> str:
+    """The values go into variables, which the shell never takes for code."""
+    opened = ["script"]  # the quotes and brackets around the current place
+    variables: dict[str, str] = {}
+
+    def fill(match: re.Match[str]) -> str:
+        token, inside = match[0], opened[-1]
+        if match[1] is not None:
+            name = variables.setdefault(values[match[1]], f"farm_{len(variables) + 1}")
+            return {'"': "${%s}", "'": "'\"$%s\"'"}.get(inside, '"$%s"') % name
+        if inside == "'":
+            if token.endswith("'"):
+                opened.pop()
+        elif token == {"(": ")"}.get(inside, inside):
+            opened.pop()
+        elif token in ('"', "`", "$(") or (token in ("'", "(") and inside != '"'):
+            opened.append(token[-1])
+        return token
+
+    body = _FIELD_OR_QUOTE.sub(fill, script)
+    return "".join(f"{name}={shlex.quote(value)}; " for value, name in variables.items()) + body

@@ -16,7 +16,7 @@ from farm.jobs.runner import Finished
 HEADER = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n"
 _ROW = re.compile(r"(\d{1,18})\t(?:[^\t]*\t){5}(-?\d+)\t(\d+)\t(.*)")
 # The two tools quote differently, and parallel keeps a list's byte-order mark and CR.
-_SPELLING = re.compile("[\\s\0'\"\\\\\ufeff]")
+_SPELLING = re.compile("['\"\\\\\r\ufeff]")
 
 
 class JobLog:
@@ -46,7 +46,7 @@ class JobLog:
         succeeded = self._succeeded([*lines, last] if whole else lines)
         left = [each for each in commands if not _same(succeeded.get(each.line), each)]
         for command in () if force else left:
-            if _SPELLING.sub("", logged := succeeded.get(command.line, "")):
+            if _words(logged := succeeded.get(command.line, "")):
                 raise InputError(
                     f"{self._path} is the log of other commands: line {command.line} was"
                     f" {logged.strip()[:200]!r} and is now {str(command)[:200]!r}; name a new log,"
@@ -90,7 +90,11 @@ class JobLog:
 
 
 def _same(logged: str | None, command: Command) -> bool:
-    return logged is not None and _SPELLING.sub("", logged) == _SPELLING.sub("", str(command))
+    return logged is not None and _words(logged) == _words(str(command))
+
+
+def _words(command: str) -> list[str]:
+    return _SPELLING.sub("", command).replace("\0", " ").split()  # A log has NUL for a newline.
 
 
 @contextmanager

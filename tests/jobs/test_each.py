@@ -104,6 +104,22 @@ def test_a_template_keeps_each_item_as_one_argument(cli):
     assert "each word on its own" in cli("each", "--from", "list", "echo {}").stderr
 
 
+@pytest.mark.parametrize(
+    "field", ["{}", '"{}"', "'{}'", '"$(printf %s {})"', "$(true)\\'{}", '"(\'{}"', "`:`{}"]
+)
+def test_an_item_stays_one_argument_in_a_shell_script(cli, field):
+    items = ["plain", "a  b", "it's", '"; touch x; "', "$(touch x)", "*", "\\"]
+    Path("list").write_text("\n".join(items))
+    done = cli("each", "--keep-order", "--from", "list", "--", "sh", "-c", f"printf '<%s>' {field}")
+    before = {"$(true)\\'{}": "'", '"(\'{}"': "('"}.get(field, "")
+    assert (done.stdout, Path("x").exists()) == ("".join(f"<{before}{i}>" for i in items), False)
+
+
+def test_a_backslash_continues_a_line(run):
+    done = run("# a comment \\\necho a \\\r\n  b\necho c\\\\\nexit 3", "--keep-order")
+    assert (done.stdout, "line 5 failed" in done.stderr) == ("a b\nc\\\n", True)
+
+
 @given(
     items=st.lists(st.text("ab é'\"\\$#{}", min_size=1).filter(str.strip), min_size=1),
     ending=st.sampled_from(["\n", "\r\n", "\r", "\r\n\r\n", "\n \n"]),
@@ -184,6 +200,7 @@ def test_resume_runs_what_failed_or_never_ran(run):
         assert (run(lines, *flags).returncode, "".join(words_of("ran"))) == (0, "134535")
     assert [row[0] for row in log_rows()] == list("13435")
     Path("log").write_bytes(Path("log").read_bytes().replace(b"\n", b"\r\n").rstrip())
+    assert run(lines.replace("echo 4 >>", "echo 4>>"), *flags).returncode == 2
     edited = lines.replace("echo 4", "echo 7")
     assert "line 4 was 'echo 4 >>ran'" in run(edited, *flags).stderr
     assert (run(edited, *flags, "--force").returncode, words_of("ran")[6:]) == (0, ["7"])
