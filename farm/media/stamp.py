@@ -58,8 +58,8 @@ def file_digest(path: AnyPath) -> bytes | None:
 def is_result(path: AnyPath) -> bool:
     """Whether a file has a stamp, or is too small for one and starts as our files do.
 
-    The second is a hint and no proof. Our encoders fill two fields that decoders ignore in a way
-    that few others do: the level in a PNG's zlib header, and a GIF's colour resolution.
+    The second is a hint and no proof. It rests on fields that decoders ignore and that few other
+    encoders fill as ours do: the level in an indexed PNG's zlib header, and a GIF's sort flag.
     """
     try:
         with _open(path) as stream:
@@ -67,7 +67,7 @@ def is_result(path: AnyPath) -> bool:
     except OSError:
         return False
     if start.startswith(PNG_SIGNATURE):
-        hinted = start.partition(b"IDAT")[2].startswith(b"\x78\x5e")
+        hinted = start[25:26] == b"\3" and start.partition(b"IDAT")[2].startswith(b"\x78\x5e")
     else:
         hinted = start.startswith(b"GIF89a") and start[10:11] >= b"\xf0"
     return (hinted and len(start) < SMALLEST_STAMPED) or read_stamp(path) is not None

@@ -50,8 +50,9 @@ def test_results_in_an_earlier_output_folder_are_not_inputs(cli):
     assert [*contents(Path("second")), *contents(Path("third"))] == ["a.png", "a.png"]
 
 
-def test_a_palette_image_with_the_name_of_a_result_is_kept(cli, image):
-    Image.open(image("in/wind.png")).quantize(8).save("in/wind-farm.png")
+@pytest.mark.parametrize(("mode", "level"), [("P", 6), ("RGBA", 3)])
+def test_another_programs_image_with_the_name_of_a_result_is_kept(cli, image, mode, level):
+    Image.open(image("in/wind.png")).convert(mode).save("in/wind-farm.png", compress_level=level)
     own = Path("in/wind-farm.png").read_bytes()
     assert cli("quantize", "in", "--force").returncode == 2
     assert Path("in/wind-farm.png").read_bytes() == own
