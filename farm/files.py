@@ -121,12 +121,6 @@ class Outputs:
             raise InputError(f"{path} is named for two outputs")
 
 
-def check_outputs(*paths: Path | None, force: bool) -> None:
-    outputs = Outputs(force=force)
-    for path in paths:
-        outputs.add(path)
-
-
 def status(path: AnyPath) -> os.stat_result | None:
     """`os.stat`, or None if the path leads to no file."""
     try:

@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from farm.cli.common import Force, Json, note, print_json
+from farm.cli.common import Force, Json, print_json
 from farm.cli.help import help_page
 from farm.cluster import launcher
 from farm.cluster.rank import current_launch, granted_cores
 from farm.errors import InputError
 from farm.files import Outputs, write_file
 from farm.pools import mpi_pool
+from farm.report.console import note
 
 MOST_OWN_RANKS = 17
 

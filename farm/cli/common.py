@@ -7,19 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from farm.errors import InputError
-from farm.report.console import note as note
-from farm.report.console import progress as progress
 from farm.report.tables import STANDARD_OUTPUT
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
-Force = Annotated[bool, typer.Option("--force", help="Replace outputs that exist.")]
-Seed = Annotated[int, typer.Option(min=0, help="Seed of every random choice.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace existing output files.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seed for all random choices.")]
 Colors = Annotated[int, typer.Option(min=2, max=256, help="Number of colours in the palette.")]
 Threads = Annotated[
     int | None,
-    typer.Option(
-        min=1, help="Number of threads.", show_default="one per core, or one per rank under MPI"
-    ),
+    typer.Option(min=1, help="Number of threads.", show_default="one per core; under MPI, 1"),
 ]
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from farm.cli.common import Force, note
+from farm.cli.common import Force
 from farm.cli.help import help_page
 from farm.cli.pool import job_pool
 from farm.cli.streams import output_error
@@ -26,9 +26,10 @@ from farm.jobs.runner import TIMED_OUT, Finished
 from farm.jobs.spool import deliver
 from farm.model import units
 from farm.pools import LocalPool
-from farm.report.console import progress_bar
+from farm.report.console import note, progress_bar
 
 _FILES_PER_WORKER = 7
+_LONGEST_SHOWN = 500  # characters of a failed command
 
 
 @help_page(
@@ -75,10 +76,10 @@ def command(
     ] = 0,
     timeout: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="End a command and its children after 30s, 5min..."),
+        typer.Option(metavar="TIME", help="End a command and its children after 30s, say."),
     ] = None,
     halt: Annotated[
-        bool, typer.Option("--halt", help="Start no more commands once one has failed.")
+        bool, typer.Option("--halt", help="Start no new commands after the first failure.")
     ] = False,
     joblog: Annotated[
         Path | None,
@@ -92,18 +93,19 @@ def command(
     ] = None,
     report: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write a page with the timeline and predicted scaling."),
+        typer.Option(metavar="FILE", help="Write the timeline and predicted scaling as HTML."),
     ] = None,
     force: Force = False,
     json: Annotated[
         bool,
-        typer.Option("--json", help="Print a row per command; their output goes to stderr."),
+        typer.Option("--json", help="Print a JSON row per command; their output goes to stderr."),
     ] = False,
 ) -> int:
     """Run many commands in parallel, on this machine or on MPI ranks.
 
-    In WORDS, {} is the line, {.} the line without its extension, {/} its file name, and {#} its
-    number. Each command's output is printed whole when the command ends.
+    With --from LIST, WORDS run once per line of LIST. In them, {} is the line, {.} the line without
+    its extension, {/} its file name, and {#} its number. Each command's output is printed whole
+    when the command ends.
     """
     settings, source = check_flags(context.params), words[0] if items is None else items
     commands = read_commands(source, () if items is None else words)
@@ -181,7 +183,8 @@ class _Printer:
             self._stdout.write(", " * bool(self._count) + json_text.dumps(_row(command, result)))
         self._count += 1
         if failure := _failure(result):
-            self._failures.append((command.line, f"line {command.line} {failure}: {command}"))
+            message = f"line {command.line} {failure}: {command!s:.{_LONGEST_SHOWN}}"
+            self._failures.append((command.line, message))
         if isinstance(result, BaseException):
             return True
         if self._under_bar and (result.errors or (self._json and result.output)):

@@ -26,10 +26,11 @@ COMMANDS = (
 )
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 SUMMARY = """A processor farm on MPI, its simulator, and a colour quantizer for images and video.
+In a farm, one master hands tasks to many workers.
 
-It reproduces two papers: the two-layer learning vector quantizer (LVQ) that Kotropoulos, Augé and
-Pitas ran on 16 transputers, and the one-pass self-organising map (SOM) that González, Graña,
-D'Anjou, Albizuri and Cottrell applied to image sequences.
+The project reproduces two papers: the two-layer learning vector quantizer (LVQ) that Kotropoulos,
+Augé and Pitas ran on 16 transputers, and the one-pass self-organising map (SOM) that González,
+Graña, D'Anjou, Albizuri and Cottrell applied to image sequences.
 """
 EPILOG = "Run 'farm COMMAND --help' for a command's flags and examples."
 
@@ -73,7 +74,8 @@ def execute(arguments: list[str], pool: Pool | None = None) -> int:
         module = import_module(f"farm.cli.{name}")
         settings = getattr(module, "CONTEXT_SETTINGS", None)
         page = getattr(module.command, "page", None)
-        app.command(name, cls=page, context_settings=settings)(module.command)
+        summary = (module.command.__doc__ or "").partition("\n\n")[0]  # Typer would cut it short.
+        app.command(name, cls=page, context_settings=settings, short_help=summary)(module.command)
 
     def dispatch() -> int:
         try:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from farm.cli.common import Force, Json, Seed, Threads, note, progress
+from farm.cli.common import Force, Json, Seed, Threads
 from farm.cli.help import help_page
 from farm.cli.pool import job_pool
 from farm.cli.quantize_report import report
@@ -16,6 +16,7 @@ from farm.color import options
 from farm.errors import InputError
 from farm.files import Output, Outputs, status, write_file
 from farm.media.names import output_format, palette_format
+from farm.report.console import note, progress
 from farm.stills.inputs import STANDARD_STREAM, Excluded
 from farm.stills.outcome import failed
 from farm.stills.plan import Conversion, names_one_file, plan_batch, plan_in_place
@@ -52,7 +53,7 @@ def command(
     context: typer.Context,
     inputs: Annotated[
         list[str],
-        typer.Argument(metavar="INPUT", help="Images, folders, or - for standard input."),
+        typer.Argument(metavar="INPUT...", help="Images, folders, or - for standard input."),
     ],
     output: Annotated[
         str | None,
@@ -66,24 +67,23 @@ def command(
     ] = None,
     colors: Annotated[
         int | None,
-        typer.Option(min=2, max=256, metavar="N", help="Most colours to use.", show_default="256"),
+        typer.Option(min=2, max=256, help="Maximum number of colours.", show_default="256"),
     ] = None,
     quality: Annotated[
         int | None,
-        typer.Option(min=1, max=100, metavar="N", help="Use the fewest colours that reach this."),
+        typer.Option(min=1, max=100, help="Use the fewest colours that reach this quality."),
     ] = None,
     effort: Annotated[
         int,
         typer.Option(
             min=options.MIN_EFFORT,
             max=options.MAX_EFFORT,
-            metavar="N",
             help="Higher is slower, and gives better and smaller files.",
         ),
     ] = options.DEFAULT_EFFORT,
     kind: Annotated[
         Literal["png", "gif"] | None,
-        typer.Option("--format", help="For a folder or standard output.", show_default="png"),
+        typer.Option("--format", help="The format, when -o is a folder or -.", show_default="png"),
     ] = None,
     in_place: Annotated[bool, _switch("--in-place", "Replace each PNG that gets smaller.")] = False,
     check: Annotated[
@@ -91,16 +91,16 @@ def command(
     ] = False,
     exclude: Annotated[
         list[str] | None,
-        typer.Option(metavar="GLOB", help="Leave out these files or folders. May be repeated."),
+        typer.Option(metavar="GLOB", help="Leave out these files or folders. Repeatable."),
     ] = None,
     resume: Annotated[
-        bool, _switch("--resume", "Keep outputs made from the same input and settings.")
+        bool, _switch("--resume", "Keep outputs already made from the same input and settings.")
     ] = False,
     min_psnr: Annotated[
-        float, typer.Option(min=0, metavar="DB", help="Skip a result with a lower PSNR.")
+        float, typer.Option(min=0, metavar="DB", help="Do not write a result with a lower PSNR.")
     ] = 0,
     skip_if_larger: Annotated[
-        bool, _switch("--skip-if-larger", "Skip a result that is larger than its input.")
+        bool, _switch("--skip-if-larger", "Do not write a result larger than its input.")
     ] = False,
     copy_skipped: Annotated[
         bool, _switch("--copy-skipped", "Copy skipped inputs and animations to the -o folder.")
@@ -129,7 +129,10 @@ def command(
             help="Dither by error diffusion, or with a fixed pattern that suits sprites.",
         ),
     ] = "diffuse",
-    method: Annotated[str, typer.Option(help=f"One of {', '.join(options.METHODS)}.")] = "fast",
+    method: Annotated[
+        str,
+        typer.Option(metavar="NAME", help=f"One of {', '.join(options.METHODS)}."),
+    ] = "fast",
     metric: Annotated[
         str | None,
         typer.Option(
@@ -145,8 +148,6 @@ def command(
 ) -> int:
     """Reduce images to palette PNGs or GIFs."""
     recipe, excluded = check_flags(context.params), Excluded(exclude or ())
-    if copy_skipped and (output is None or names_one_file(inputs, output)):
-        raise InputError("--copy-skipped needs a folder to copy to; give -o DIR/")
     if in_place or check:
         plan = plan_in_place(inputs, excluded)
     else:
@@ -187,7 +188,7 @@ def command(
 
 
 def check_flags(params: dict[str, Any]) -> Recipe:
-    """Refuse wrong flags without touching a file. `farm submit` calls this before it queues."""
+    """Refuse wrong flags without opening a file. `farm submit` calls this before it queues."""
     for key, others, why in _CONFLICTS:
         for other in others.split():
             if params[key] and params[other]:
@@ -196,6 +197,15 @@ def check_flags(params: dict[str, Any]) -> Recipe:
         raise InputError("--shared-palette works only with --method fast")
     if STANDARD_STREAM in params["inputs"] and (params["in_place"] or params["check"]):
         raise InputError("--in-place and --check take files and folders, not standard input")
+    inputs, output = params["inputs"], params["output"]
+    # An input that a queued job will find may not exist yet, and may then be a folder.
+    to_one_file = names_one_file(inputs, output) and (inputs[0] == "-" or status(inputs[0]))
+    if params["copy_skipped"] and (output is None or to_one_file):
+        raise InputError("--copy-skipped needs a folder to copy to; give -o DIR/")
+    if to_one_file and Path(output).suffix:
+        output_format(Path(output))
+    if params["save_palette"]:
+        palette_format(Path(params["save_palette"]))
     names = ("colors", "method", "metric", "dither", "effort", "seed", "quality", "pattern")
     given = {name: params[name] for name in names if params[name] is not None}
     recipe = Recipe(**given, shared=params["shared_palette"])
@@ -243,7 +253,6 @@ def _sparing(palette: Path, plan: list[Conversion]) -> list[Conversion]:
 
 
 def _palette_output(path: Path, plan: list[Conversion], params: dict[str, Any]) -> Output:
-    palette_format(path)
     if len(plan) > 1 and not (params["palette"] or params["shared_palette"]):
         raise InputError("--save-palette needs one image, or --shared-palette for several")
     real = path.resolve()

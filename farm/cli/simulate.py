@@ -8,7 +8,7 @@ import typer
 
 from farm.cli import emulate as emulation
 from farm.cli import model_flags as flags
-from farm.cli.common import Force, Json, Threads, csv_file, note, print_json
+from farm.cli.common import Force, Json, Threads, csv_file, print_json
 from farm.cli.help import help_page
 from farm.cli.model_flags import Text, parameter
 from farm.cli.pool import local_pool
@@ -18,6 +18,7 @@ from farm.model import keys, units
 from farm.model.topology import DEFAULT, RATE_KEYS, TIME_KEYS
 from farm.papers.settings import PAPER_DEFAULTS
 from farm.pools import mpi_pool
+from farm.report.console import note
 
 if TYPE_CHECKING:
     from farm.studies.sweep_plan import Plan

@@ -8,13 +8,14 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from farm.cli.common import Json, note, print_json
+from farm.cli.common import Json, print_json
 from farm.cli.help import help_page
 from farm.cli.submit_values import checked_command, megabytes, time_limit
 from farm.cluster.request import Request
 from farm.cluster.submission import SCHEDULERS, Submission, default_scheduler, submit
 from farm.errors import InputError
 from farm.files import Outputs
+from farm.report.console import note
 
 DEFAULT_RANKS = 17  # the papers' master and 16 workers
 

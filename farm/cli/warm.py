@@ -7,12 +7,12 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from farm.cli.common import Json, print_json, progress
+from farm.cli.common import Json, print_json
 from farm.cli.help import help_page
 from farm.cluster.rank import child_environment
 from farm.errors import FarmError, InputError
 from farm.pools import LocalPool
-from farm.report.console import printable
+from farm.report.console import printable, progress
 
 # Numba compiles a kernel for the types that it is called with, so small real jobs do the calling.
 # Neighbours need different kernels, or one would wait for the other.

@@ -90,17 +90,3 @@ class NumberedPngs:
 
     def _nearest_folder(self) -> Path:
         return next(folder for folder in self.pattern.absolute().parents if folder.exists())
-
-
-def check_pattern(pattern: Path, force: bool) -> None:
-    NumberedPngs(pattern, files.Outputs(force=force))
-
-
-@contextmanager
-def numbered_files(pattern: Path) -> Iterator[Callable[[bytes], None]]:
-    frames = NumberedPngs(pattern, files.Outputs(force=True))
-    with frames.writing() as write:
-        yield write
-        for old in pattern.parent.glob("*"):
-            if frames._is_frame(old.name):
-                old.unlink()
