@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from farm.errors import InputError
+from farm.media.stamp import GIF_SORT_FLAG
 
 MAX_SIDE = MAX_DELAY = 0xFFFF
 TRAILER = b";"
@@ -40,7 +41,8 @@ class GifPicture:
 
 def still(indices: np.ndarray, palette: np.ndarray, transparent: int | None) -> bytes:
     """A whole file of one picture, with a K x 3 palette."""
-    start = header(indices.shape[1], len(indices), palette, len(palette), plays=1)
+    start = bytearray(header(indices.shape[1], len(indices), palette, len(palette), plays=1))
+    start[10] |= GIF_SORT_FLAG
     control = b"" if transparent is None else _control(0, 0, transparent)
     codes = _lossless_codes(indices, index_bits(len(palette)))
     return b"".join([start, control, _place(0, 0, indices.shape, 0), codes, TRAILER])

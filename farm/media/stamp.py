@@ -18,6 +18,7 @@ from farm.media.chunks import PNG_SIGNATURE, png_chunk
 
 DIGEST_BYTES = 10
 SMALLEST_STAMPED = 8192  # bytes
+GIF_SORT_FLAG = 0x08  # set in our still GIFs, as a mark for `is_result`
 _FIELDS = struct.Struct(f">{DIGEST_BYTES}s{DIGEST_BYTES}sHd")
 _SIZE = _FIELDS.size + 4
 _PNG_END = png_chunk(b"IEND", b"")
@@ -69,7 +70,7 @@ def is_result(path: AnyPath) -> bool:
     if start.startswith(PNG_SIGNATURE):
         hinted = start[25:26] == b"\3" and start.partition(b"IDAT")[2].startswith(b"\x78\x5e")
     else:
-        hinted = start.startswith(b"GIF89a") and start[10:11] >= b"\xf0"
+        hinted = start.startswith(b"GIF89a") and start[10:11] >= bytes([0xF0 | GIF_SORT_FLAG])
     return (hinted and len(start) < SMALLEST_STAMPED) or read_stamp(path) is not None
 
 

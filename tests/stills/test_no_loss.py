@@ -58,6 +58,13 @@ def test_another_programs_image_with_the_name_of_a_result_is_kept(cli, image, mo
     assert Path("in/wind-farm.png").read_bytes() == own
 
 
+def test_another_programs_gif_with_the_name_of_a_result_is_an_input(cli):
+    content = save(Path("in/wind-farm.gif"), photo(0, 20, 24)).read_bytes()
+    as_photoshop_starts = b"GIF89a" + content[6:10] + b"\xf7"
+    Path("in/wind-farm.gif").write_bytes(as_photoshop_starts + content[11:])
+    assert (cli("quantize", "in").returncode, Path("in/wind-farm-farm.png").exists()) == (0, True)
+
+
 def test_a_new_input_does_not_replace_the_result_of_another(cli, image):
     image("c/x.png")
     cli("quantize", "c", "-o", "c", "--force")
