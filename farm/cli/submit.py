@@ -47,15 +47,17 @@ def command(
         int | None,
         typer.Option(
             min=1,
+            metavar="N",
             help="Number of MPI ranks, including the master.",
             show_default=f"nodes times ranks per node, or else {DEFAULT_RANKS}",
         ),
     ] = None,
     nodes: Annotated[
-        int | None, typer.Option(min=1, help="Number of nodes to spread the ranks over.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="Number of nodes to spread the ranks over."),
     ] = None,
     ranks_per_node: Annotated[
-        int | None, typer.Option(min=1, help="Maximum number of ranks on one node.")
+        int | None, typer.Option(min=1, metavar="N", help="Maximum number of ranks on one node.")
     ] = None,
     time: Annotated[
         str | None,
@@ -67,11 +69,13 @@ def command(
         str | None, typer.Option(metavar="SIZE", help="Memory per node, such as 16G.")
     ] = None,
     partition: Annotated[
-        str | None, typer.Option("--partition", "--queue", help="Partition or queue.")
+        str | None,
+        typer.Option("--partition", "--queue", metavar="NAME", help="Partition or queue."),
     ] = None,
-    account: Annotated[str | None, typer.Option(help="Account to charge.")] = None,
+    account: Annotated[str | None, typer.Option(metavar="NAME", help="Account to charge.")] = None,
     name: Annotated[
-        str | None, typer.Option(help="The job's name.", show_default="farm-COMMAND")
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The job's name.", show_default="farm-COMMAND"),
     ] = None,
     output: Annotated[
         str | None,
@@ -91,21 +95,33 @@ def command(
     ] = False,
     setup: Annotated[
         list[str] | None,
-        typer.Option(help="A shell line to run first, such as 'module load openmpi'. Repeatable."),
+        typer.Option(
+            metavar="LINE",
+            help="A shell line to run first, such as 'module load openmpi'. Repeatable.",
+        ),
     ] = None,
     directive: Annotated[
         list[str] | None,
-        typer.Option(help="Any other option of sbatch or qsub, such as --qos=long. Repeatable."),
+        typer.Option(
+            metavar="OPTION",
+            help="Any other option of sbatch or qsub, such as --qos=long. Repeatable.",
+        ),
     ] = None,
     launcher: Annotated[
         str,
         typer.Option(
+            metavar="WORDS",
             help="The command that starts the ranks, such as 'srun --mpi=pmi2'.",
             show_default="the MPI library's mpiexec",
         ),
     ] = "",
     python: Annotated[
-        str | None, typer.Option(help="Path of Python on the nodes.", show_default="this one")
+        str | None,
+        typer.Option(
+            metavar="PATH",
+            help="The Python to run on the nodes.",
+            show_default="the one running now",
+        ),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the job script and submit nothing.")
@@ -114,7 +130,7 @@ def command(
         bool, typer.Option("--wait", help="Wait for the job, and fail if it fails.")
     ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Let --output name a file that exists.")
+        bool, typer.Option("--force", help="Let --output overwrite an existing file.")
     ] = False,
     json: Json = False,
 ) -> int:
