@@ -11,10 +11,11 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from farm.cluster.progress import PROGRESS_FILE
+from farm.cluster.progress import PROGRESS_FILE, STOP_SUFFIX
 
 WARNING = signal.SIGUSR1
 POLL_S = 0.2
+FINISH_S = 5.0  # for running tasks to finish and be saved, after the warning
 STOP_S = 10  # for each way of stopping the run, before a harder one is tried
 
 
@@ -26,7 +27,8 @@ def run_slice(launcher: list[str]) -> int:
     # The job's folder is one that the master sees too, even from a container.
     folder = Path.cwd() if os.access(os.curdir, os.W_OK) else Path(tempfile.gettempdir())
     progress = folder / f".farm-progress-{os.environ['SLURM_JOB_ID']}"
-    progress.unlink(missing_ok=True)
+    stop_file = Path(f"{progress}{STOP_SUFFIX}")
+    _remove(progress, stop_file)
     os.environ[PROGRESS_FILE] = str(progress)
     if exported := os.environ.get("SLURM_EXPORT_ENV"):  # Then srun passes on only what it lists.
         listed = PROGRESS_FILE if exported.upper() == "NONE" else f"{exported},{PROGRESS_FILE}"
@@ -35,11 +37,15 @@ def run_slice(launcher: list[str]) -> int:
         run = subprocess.Popen(launcher)
         while not received and not _ends_within(run, POLL_S):
             pass
+        if received == {WARNING}:
+            with suppress(OSError):  # Even on a full disk, the run must be stopped.
+                stop_file.touch()
+            _ends_within(run, FINISH_S)
         if stopped := run.poll() is None:
             _stop(run, progress)
         made_progress = progress.exists()
     finally:
-        progress.unlink(missing_ok=True)
+        _remove(progress, stop_file)
     # SIGTERM means that the job was cancelled or preempted, and then Slurm decides what follows.
     if run.returncode == 0 or not stopped or signal.SIGTERM in received:
         return run.returncode if run.returncode >= 0 else 128 - run.returncode
@@ -79,6 +85,11 @@ def _ends_within(run: subprocess.Popen[bytes], seconds: float) -> bool:
     with suppress(subprocess.TimeoutExpired):
         run.wait(seconds)
     return run.returncode is not None
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)
 
 
 def _say(message: str) -> None:

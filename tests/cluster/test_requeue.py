@@ -16,6 +16,20 @@ if sys.argv[1] == "saves":
 print("running", flush=True)
 time.sleep(60)
 """
+SLICE = """
+import sys
+from farm.cluster import requeue
+requeue.FINISH_S = float(sys.argv[1])
+sys.exit(requeue.run_slice(sys.argv[2:]))
+"""
+LAST_TASK = """
+import time
+from farm.cluster.progress import time_is_nearly_up
+print(time_is_nearly_up(), flush=True)
+while not time_is_nearly_up():
+    time.sleep(0.01)
+print("finished")
+"""
 
 
 @pytest.fixture
@@ -25,8 +39,8 @@ def start(tmp_path):
     scontrol.chmod(0o755)
     given = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_ID": "7"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    yield lambda *launcher: subprocess.Popen(
-        [sys.executable, "-m", "farm.cluster.requeue", *launcher],
+    yield lambda *launcher, finish_s=0: subprocess.Popen(
+        [sys.executable, "-c", SLICE, str(finish_s), *launcher],
         cwd=tmp_path,
         env=os.environ | given,
         **pipes,
@@ -52,6 +66,13 @@ def test_only_a_stopped_run_that_saved_work_is_requeued(
     said = job.communicate(timeout=50)[0]
     assert (job.returncode, "scontrol requeue 7" in said) == (status, requeued)
     assert ("saved no task" in said) == (work == "idles")
+
+
+def test_the_run_hears_of_the_warning_before_it_is_stopped(start):
+    job = start(sys.executable, "-c", LAST_TASK, finish_s=40)
+    assert job.stdout.readline() == "False\n"
+    job.send_signal(signal.SIGUSR1)
+    assert (job.communicate(timeout=50)[0], job.returncode) == ("finished\n", 0)
 
 
 def test_a_failed_run_keeps_its_status(start):
