@@ -41,8 +41,8 @@ def _paper(key: str, text: str) -> typer.models.OptionInfo:
         "--startup --mtbf",
         "The schedule": "--schedule --chunk --longest-first --prefetch --broadcast",
         "Random times": "--distribution --cv --repeats --seed",
-        "The two-layer LVQ experiment, which is the default job": "--batches --batch-size "
-        "--colors --passes --merge-passes --width --height",
+        "The default job, the two-layer learning vector quantizer (LVQ)": "--batches "
+        "--batch-size --colors --passes --merge-passes --width --height",
         "Rarely needed": "--shape --fan-out --columns --max-links --routing --duplex --header "
         "--messages --speeds --operation-time --workers-with-master --local-latency "
         "--local-bandwidth --live --threads",
@@ -76,33 +76,52 @@ def command(
     startup: flags.Startup = None,
     mtbf: flags.Mtbf = None,
     workload: Annotated[
-        Path | None, parameter("FILE", "A workload file, as --save-workload writes.")
+        Path | None, parameter("FILE", "A workload file written by --save-workload.")
     ] = None,
     task_times: Annotated[
         Path | None,
-        parameter("FILE", "One time per task: a list, CSV, a GNU parallel job log or sacct -P."),
+        parameter(
+            "FILE",
+            "A file with one time per task: a plain list, CSV, a GNU parallel job log, or the "
+            "output of sacct -P.",
+        ),
     ] = None,
     column: Annotated[Text, parameter("NAME", "The column of times, by name or number.")] = None,
-    tasks: Annotated[Text, parameter("N", "Number of tasks, if they are alike.")] = None,
-    task_time: Annotated[Text, parameter("TIME", "Their mean time, as in 20ms or 1h30m.")] = None,
+    tasks: Annotated[Text, parameter("N", "Number of tasks, without a file of times.")] = None,
+    task_time: Annotated[
+        Text, parameter("TIME", "Mean time per task, such as 20ms or 1h30m.")
+    ] = None,
     send: Annotated[Text, parameter("SIZE", "Bytes sent to a worker with each task.")] = None,
     receive: Annotated[Text, parameter("SIZE", "Bytes in each task's result.")] = None,
-    shared: Annotated[Text, parameter("SIZE", "Bytes that every worker needs first.")] = None,
-    serial: Annotated[Text, parameter("TIME", "The master's own work, after the tasks.")] = None,
+    shared: Annotated[
+        Text, parameter("SIZE", "Bytes sent once to every worker, before its first task.")
+    ] = None,
+    serial: Annotated[
+        Text, parameter("TIME", "Time that the master works alone, after the last task.")
+    ] = None,
     distribution: Annotated[
         Text, parameter("NAME", "Vary task times: fixed, exponential, lognormal, gamma or uniform.")
     ] = None,
     cv: Annotated[
-        Text, parameter("RATIO", "Their standard deviation over their mean. Alone: lognormal.")
+        Text,
+        parameter(
+            "RATIO",
+            "Standard deviation of the task times divided by their mean. Without --distribution, "
+            "the times are lognormal.",
+        ),
     ] = None,
-    repeats: Annotated[Text, parameter("N", "Random runs to average. [default: up to 50]")] = None,
+    repeats: Annotated[
+        Text, parameter("N", "Number of random runs to average. [default: up to 50]")
+    ] = None,
     seed: Annotated[Text, parameter("N", "Seed of random times and failures. [default: 0]")] = None,
     longest_first: Annotated[
         bool | None, typer.Option("--longest-first", help="Hand out the longest tasks first.")
     ] = None,
-    batches: Annotated[Text, _paper("batches", "Batches of training pixels.")] = None,
-    batch_size: Annotated[Text, _paper("batch_size", "Pixels per batch.")] = None,
-    colors: Annotated[Text, _paper("colors", "Colours in the palette.")] = None,
+    batches: Annotated[
+        Text, _paper("batches", "Number of batches of training pixels. Each is one task.")
+    ] = None,
+    batch_size: Annotated[Text, _paper("batch_size", "Random pixels per batch.")] = None,
+    colors: Annotated[Text, _paper("colors", "Number of colours in the palette.")] = None,
     passes: Annotated[Text, _paper("passes", "Passes of the first layer.")] = None,
     merge_passes: Annotated[Text, _paper("merge_passes", "Passes of the second layer.")] = None,
     width: Annotated[Text, _paper("width", "Width of the image.")] = None,
@@ -119,9 +138,9 @@ def command(
     force: Force = False,
     threads: Threads = None,
 ) -> None:
-    """Predict a farm's time, speed-up, cost and bottleneck on a modelled machine. Needs no MPI.
+    """Predict time, speed-up, cost and bottleneck on a modelled machine.
 
-    A list or a range in any flag of the model makes a sweep over every combination, as in
+    It needs no MPI. Give any flag of the model a list or a range to try every combination, such as
     --workers 1..200 --latency 5us,1ms.
     """
     from farm.model.limits import check_timeline
@@ -135,7 +154,10 @@ def command(
     outputs = Outputs(inputs, force=force)
     csv_out = outputs.add(csv_file(csv, json)) or csv
     report_out, trace_out = outputs.add(report), outputs.add(trace)
-    study = read_study(workload, topologies, task_times, column, deadline, **given)
+    once = {} if emulate is None else {"repeats": 1}
+    study = read_study(workload, topologies, task_times, column, deadline, **(once | given))
+    if (task_times or tasks) and context.get_parameter_source("topology").name == "DEFAULT":
+        study.notes.append(f"{DEFAULT} is the paper's transputers; choose yours with --topology.")
     plans = None if deadline and not workers else study.plans()
     for plan in plans if trace and plans else ():
         check_timeline(plan.workload, plan.topology)
@@ -188,7 +210,7 @@ def _plan_to_emulate(plans: "list[Plan] | None", inputs: list[Any]) -> "Plan":
     if not plans or len(plans) > 1:
         raise InputError("--emulate runs one point; give one value per flag, and no --deadline")
     if plans[0].variation.repeats > 1 and plans[0].variation.cv:
-        raise InputError("--emulate runs the job once; add --repeats 1")
+        raise InputError("--emulate runs the job once; leave out --repeats")
     for path in map(Path, filter(None, inputs)):
         if path.exists() and not path.is_file():
             raise InputError(f"--emulate reads {path} again on its ranks, so save it as a file")

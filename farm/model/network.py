@@ -94,8 +94,8 @@ def build_network(layout: Layout) -> Network:
         raise InputError(
             f"{'the master' if node == 0 else f'worker {names[node]}'} would need "
             f"{degrees[node]} links in this {layout.shape.replace('links', 'network')} of "
-            f"{layout.workers} workers, but a processor has {layout.max_links}; choose another "
-            "shape or raise max_links (--max-links)"
+            f"{layout.workers} workers, but a processor has {layout.max_links}; use fewer "
+            "workers or another shape, or raise max_links (--max-links)"
         )
     network = Network(names, computers, edges, np.zeros(len(names), bool), listed)
     if listed and network.depth.min() < 0:

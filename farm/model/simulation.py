@@ -117,6 +117,13 @@ class Simulation:
         return self.work_s / (self.causes.get(SERIAL, 0) + self.causes.get(WORKERS, 0))
 
     @property
+    def longest_task_s(self) -> float:
+        """On the fastest worker, and before any random variation."""
+        steps = steps_of(self.workload, self.topology)
+        works = (step.groups["work"].max() for step in steps if not isinstance(step, Wait))
+        return float(max(works, default=0)) / max(self.topology.speeds)
+
+    @property
     def core_hours(self) -> float:
         """The cost of holding a core for each worker, and one for the master, until the end."""
         return (self.topology.workers + 1) * self.farm_s / HOUR

@@ -35,6 +35,7 @@ from farm.report.timeline_plot import timeline_plot
 _EXTRA_HOPS = 30_000_000
 _MOST_PREDICTED_WORKERS = 1024
 _NOTEBOOK_ROWS = 50
+_SMALLEST_SHARE = 0.0005
 _IDLE = "White is idle. A worker's tasks, or chunks of tasks, alternate in shade."
 # Keys that most farms leave alone, which a page lists only when they are set.
 _RARE_KEYS = (
@@ -107,7 +108,9 @@ def write_sweep_page(path: AnyPath, sweep: ModelledSweep, more: Sequence[Section
     """Plots over the swept parameters, and the details of one point."""
     shown, swept = sweep.shown, sweep.swept
     simulation, where = shown.simulation, terminal.label(shown.parameters, swept)
-    reason = "Recommended" if sweep.deadline is None else "Chosen" if shown.chosen else "Fastest"
+    reason = "Chosen" if shown.chosen else "Fastest"
+    if sweep.deadline is None:
+        reason = "Recommended" if terminal.compares_sizes(sweep) else "Highest speed-up"
     notes = [terminal.advice(sweep), *terminal.explanations(sweep)]
     sections: list[Section] = [_headline(simulation, where and f"{reason}: {where}", notes), *more]
     sections += _sweep_plots(sweep)
@@ -115,7 +118,7 @@ def write_sweep_page(path: AnyPath, sweep: ModelledSweep, more: Sequence[Section
         sections += _scaling(_other_sizes(simulation), where)
     sections += [*sweep_plots.spread_plots(simulation), *_details(simulation)]
     if swept:
-        sections.append(Table("All points", terminal.sweep_rows([*sweep], swept)))
+        sections.append(Table("All points", terminal.sweep_rows([*sweep], sweep)))
     write_page(path, _title(simulation), sections, terminal.verdict(simulation))
 
 
@@ -123,7 +126,7 @@ def notebook_view(sweep: ModelledSweep) -> str:
     """The table, with the plots of a sweep or the timeline of one point."""
     simulation, points = sweep.shown.simulation, [*sweep]
     note = f"The first {_NOTEBOOK_ROWS} of {len(points):,} points." * (len(points) > _NOTEBOOK_ROWS)
-    table = Table("", terminal.sweep_rows(points[:_NOTEBOOK_ROWS], sweep.swept), note)
+    table = Table("", terminal.sweep_rows(points[:_NOTEBOOK_ROWS], sweep), note)
     plots = [*_sweep_plots(sweep)] or [Plot("Timeline", timeline_plot(simulation.timeline()))]
     lead = " ".join([terminal.advice(sweep), *terminal.explanations(sweep)])
     return render_page(_title(simulation), [table, *plots], lead, whole=False)
@@ -183,8 +186,9 @@ def _causes(simulation: Simulation) -> Table:
     rows = [
         {"cause": cause, "time": show_seconds(time), "share": f"{time / simulation.farm_s:.1%}"}
         for cause, time in simulation.causes.items()
+        if time >= _SMALLEST_SHARE * simulation.farm_s
     ]
-    note = 'Modelled. "The workers" is the farmed work, shared perfectly; the rest was lost.'
+    note = 'Modelled. "The workers" is the time of the tasks if they were shared perfectly.'
     return Table("Where the time goes", rows, note)
 
 

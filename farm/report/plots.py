@@ -82,7 +82,7 @@ def draw_lines(
             getattr(axes, f"set_{name}scale")("log", base=2)
             axis.set_major_formatter(lambda value, _: f"{value:,g}")
     if "y" not in log:
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.05 * axes.dataLim.ymax if axes.dataLim.ymax > 0 else 1)
     axes.grid(alpha=0.25)
     if handles:
         beside = (1.01, 0) if len(handles) > 4 else None

@@ -64,7 +64,8 @@ def scaling_plots(
             bounds.append(Line(name, [*map(_workers, runs)], values, dashed=True, color="0.2"))
     baseline = marked.workload.baseline
     figure, panels = new_figure(2 if baseline else 1)
-    draw(panels[-1], "work_speedup", "speed-up over the farm's own work", log and "xy", bounds)
+    title = "speed-up over the farm's own work" if baseline else "speed-up"
+    draw(panels[-1], "work_speedup", title, log and "xy", bounds)
     if baseline:
         draw(panels[0], "speedup", f"speed-up over {baseline.name}", log)
     yield Plot("Speed-up against workers", figure, note)
@@ -73,6 +74,7 @@ def scaling_plots(
     draw(time, "farm_s", "time", log + _log_if_wide(everyone, lambda run: run.farm_s))
     if deadline:
         time.axhline(deadline, color="C3", linestyle=":")
+        time.set_ylim(top=max(time.get_ylim()[1], 1.1 * deadline))
         time.annotate(
             "deadline",
             (0.02, deadline),
@@ -109,7 +111,7 @@ def parameter_plot(sweep: ModelledSweep, key: str) -> Plot:
     for axes in panels:
         axes.set_xticks(axes.get_xticks()[:: -(-len(times[0].x) // 7)])
         axes.tick_params("x", labelsize=8.5)
-    return Plot(f"Speed-up against {name}", figure)
+    return Plot(f"Time and speed-up against {name}", figure)
 
 
 def link_map(sweep: ModelledSweep) -> Plot:
@@ -142,7 +144,9 @@ def spread_plots(simulation: Simulation) -> Iterator[Plot]:
     for (title, counted), times in samples.items():
         if len(times) >= 10 and times.max() > 1.000001 * times.min():
             figure, (axes,) = new_figure(height=2.4)
-            axes.hist(times, min(len(times) // 2, 60), log=len(times) > 1000)
+            axes.hist(times, min(len(times) // 2, 60), log=len(times) > 200)
+            axes.yaxis.set_major_formatter("{x:,g}")
+            axes.yaxis.set_minor_formatter("")
             axes.set(xlabel="time", ylabel=counted, xlim=(0, None))
             time_axis(axes.xaxis)
             yield Plot(title, figure)

@@ -52,7 +52,7 @@ def print_sweep(sweep: ModelledSweep, given: Iterable[str]) -> None:
         print()
     where = "" if "topology" in swept else f" on {first.topology.name}"
     title = f"{first.workload.name}, modelled{where}" if len(points) > 1 else ""
-    print_table(sweep_rows(points, swept), title)
+    print_table(sweep_rows(points, sweep), title)
     notes = [advice(sweep), *explanations(sweep)]
     if fixed := [key for key in given if key not in (*swept, "workers")]:
         notes.insert(1, f"With {label(points[0].parameters, fixed)}.")
@@ -76,8 +76,9 @@ def phase_rows(simulation: "Simulation") -> Rows:
     ]
 
 
-def sweep_rows(points: Sequence[Modelled], swept: Sequence[str]) -> Rows:
+def sweep_rows(points: Sequence[Modelled], sweep: ModelledSweep) -> Rows:
     """A column is left out where it would say nothing of any point."""
+    swept = sweep.swept
     columns = swept if "workers" in swept else [*swept, "workers"]
     runs = [point.simulation for point in points]
     unused = {
@@ -87,13 +88,13 @@ def sweep_rows(points: Sequence[Modelled], swept: Sequence[str]) -> Rows:
             run.topology.schedule == "dynamic" and not run.topology.chunk for run in runs
         ),
         "failures": not any(run.failures for run in runs),
-        "deadline": not any(point.chosen for point in points),
+        "deadline": sweep.deadline is None,
     }
     rows: Iterable[dict[str, Any]] = (
         {key.replace("_", " "): show_value(key, point.parameters[key]) for key in columns}
         | {
             "time": show_seconds(run.farm_s),
-            "5% to 95%": band(run),
+            "5% to 95%": band(run) if run.variation.repeats > 1 else None,
             "speed-up": run.speedup,
             "over own work": run.work_speedup,
             "efficiency": f"{run.efficiency:.1%}",
@@ -101,7 +102,7 @@ def sweep_rows(points: Sequence[Modelled], swept: Sequence[str]) -> Rows:
             "chunks": f"{run.chunks:,.0f}",
             "failures": run.failures,
             "bottleneck": run.bottleneck,
-            "deadline": "<- chosen" if point.chosen else "",
+            "deadline": _against_deadline(point, sweep.deadline or 0),
         }
         for point, run in zip(points, runs, strict=True)
     )
@@ -127,7 +128,7 @@ def describe(topology: Topology) -> str:
 def verdict(simulation: "Simulation") -> str:
     baseline = simulation.workload.baseline
     alone = baseline.name if baseline else "the same work"
-    own = f" Over its own work it is {simulation.work_speedup:.2f}." if baseline else ""
+    own = f" Over the farm's own work it is {simulation.work_speedup:.2f}." if baseline else ""
     share = simulation.causes[simulation.bottleneck] / simulation.farm_s
     return (
         f"Modelled speed-up {simulation.speedup:.2f}: {show_seconds(simulation.farm_s)} against "
@@ -138,26 +139,31 @@ def verdict(simulation: "Simulation") -> str:
 
 def advice(sweep: ModelledSweep) -> str:
     """Which point to choose, and why. One point without a deadline needs no advice."""
-    point = sweep.shown
-    run, others = (
-        point.simulation,
-        label(point.parameters, [k for k in sweep.swept if k != "workers"]),
-    )
+    point, run = sweep.shown, sweep.shown.simulation
+    others = label(point.parameters, [key for key in sweep.swept if key != "workers"])
     if sweep.deadline is None:
-        return recommendation(run, others) if "workers" in sweep.swept else ""
+        if compares_sizes(sweep):
+            return recommendation(run, others)
+        return others and f"Highest speed-up: {others}, in {show_seconds(run.farm_s)}."
     limit = f"the deadline of {show_seconds(sweep.deadline)}"
     if run.variation.repeats > 1:
         limit += " in 95% of the repeats"
     if point.chosen:
         return f"To meet {limit}: {_offer(run, others)}."
     fastest = f"The fastest is {_offer(run, others)}, limited by {run.bottleneck}"
+    if (longest := run.longest_task_s) > sweep.deadline:
+        fastest += f". One task alone takes {show_seconds(longest)}"
     return f"Nothing tried meets {limit}. {fastest}."
+
+
+def compares_sizes(sweep: ModelledSweep) -> bool:
+    return len({point.simulation.topology.workers for point in sweep}) > 1
 
 
 def recommendation(simulation: "Simulation", others: str = "") -> str:
     return (
-        f"Recommended: {_offer(simulation, others)}. It is the fastest that costs at most a "
-        "quarter more than the cheapest."
+        f"Recommended: {_offer(simulation, others)}. It is the fastest that costs at most 25% "
+        "more than the cheapest."
     )
 
 
@@ -166,17 +172,16 @@ def explanations(sweep: ModelledSweep) -> list[str]:
     runs = [point.simulation for point in sweep]
     notes = [*sweep.notes, baseline_note(runs[0])]
     if (repeats := max(run.variation.repeats for run in runs)) > 1:
-        notes.append(f"Random times are the mean of up to {repeats:,} repeats.")
-        if all(run.variation.repeats == repeats for run in runs):
-            notes[-1] = f"Each time is the mean of {repeats:,} random repeats."
+        fewer = any(run.variation.repeats < repeats for run in runs)
+        notes.append(f"Each time is the mean of {'up to ' * fewer}{repeats:,} random repeats.")
     return notes + fitted_notes(run.topology for run in runs)
 
 
 def baseline_note(simulation: "Simulation") -> str:
     if baseline := simulation.workload.baseline:
         return (
-            f"Speed-up is over {baseline.name} on one processor. Efficiency is the speed-up over "
-            "the farm's own work, per worker."
+            f'Speed-up compares with {baseline.name} on one processor. "Over own work" compares '
+            "with the farm's own work on one processor, and efficiency is that per worker."
         )
     return "Speed-up and efficiency compare with the same work on one processor."
 
@@ -189,6 +194,11 @@ def fitted_notes(topologies: Iterable[Topology]) -> list[str]:
         for key in topology.fitted
     )
     return [*dict.fromkeys(notes)]
+
+
+def _against_deadline(point: Modelled, deadline: float) -> str:
+    late = point.simulation.farm_s_high - deadline
+    return "met <- chosen" if point.chosen else f"{show_seconds(late)} late" if late > 0 else "met"
 
 
 def _offer(run: "Simulation", others: str) -> str:

@@ -1,5 +1,8 @@
 """A picture of what each processor did and when."""
 
+from collections import defaultdict
+from itertools import cycle
+
 import numpy as np
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
@@ -21,7 +24,7 @@ def timeline_plot(timeline: Timeline, seconds: float | None = None) -> Figure:
     """
     workers, seconds = len(timeline.processors) - 1, seconds or timeline.seconds
     names = dict.fromkeys(phase[0] for phase in timeline.phases)
-    colors = {name: _PHASE_COLORS[place % len(_PHASE_COLORS)] for place, name in enumerate(names)}
+    colors: dict[str, str] = defaultdict(cycle(_PHASE_COLORS).__next__)
     colors |= {_LOST: "C3", _MESSAGES: "0.25"}
     canvas, drawn, with_spans = _Canvas(workers, seconds), set(), set()
     for phase, spans in timeline.batches():
@@ -45,7 +48,9 @@ def timeline_plot(timeline: Timeline, seconds: float | None = None) -> Figure:
     axes.hlines(np.arange(workers if workers <= 64 else 1) + 0.5, 0, seconds, "w", lw=1.5)
     axes.set(ylim=(workers + 0.5, top), xlabel="time", ylabel="processor")
     time_axis(axes.xaxis)
-    legend = {name: Patch(color=color) for name, color in colors.items() if name in drawn}
+    legend = {
+        name: Patch(color=colors[name]) for name in (*names, _LOST, _MESSAGES) if name in drawn
+    }
     for name in [name for name in names if name not in with_spans][:4]:  # Such as the start-up.
         times = [(start, length) for phase, start, length, _ in timeline.phases if phase == name]
         axes.broken_barh(times, (top, workers + 0.5 - top), color=colors[name], alpha=0.15)

@@ -1,7 +1,7 @@
 """Timelines in Chrome's trace format, which Perfetto opens."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,10 @@ _TRACK = ',\n{"name":"thread_name","ph":"M","pid":%d,"tid":%d,"args":{"name":%s}
 _NAMES = {SEND: '"send"', RECEIVE: '"receive"', LOST: '"lost to a failure"'}
 
 
-def write_trace(path: AnyPath, *timelines: Timeline | Simulation) -> None:
-    """Each timeline has one track for each processor, and one for its phases."""
+def write_trace(
+    path: AnyPath, *timelines: Timeline | Simulation, more: Iterable[dict[str, Any]] = ()
+) -> None:
+    """Each timeline has one track per processor, and one for its phases. `more` events follow."""
     with atomic_write(path) as stream:
         stream.write(b'{"displayTimeUnit":"ms","traceEvents":[\n')
         for process, shown in enumerate(timelines, 1):
@@ -26,6 +28,7 @@ def write_trace(path: AnyPath, *timelines: Timeline | Simulation) -> None:
             stream.writelines(text.encode() for text in _tracks_and_phases(timeline, process))
             for name, spans in timeline.batches():
                 stream.write(_events(spans, _NAMES | {COMPUTE: json.dumps(name)}, process).encode())
+        stream.writelines(f",\n{json.dumps(event)}".encode() for event in more)
         stream.write(b"\n]}\n")
 
 

@@ -105,7 +105,7 @@ def _run_plans(plans: Sequence[Plan], pool: Pool | None) -> list[SweepPoint]:
         for plan in plans:
             own = islice(repeats, plan.variation.repeats)
             simulation = combine(plan.workload, plan.topology, plan.variation, own)
-            points.append(SweepPoint(plan.parameters, Result.of(simulation)))
+            points.append(SweepPoint(plan.parameters, Result.of(simulation, plan.parameters)))
         next(repeats, None)  # Lets the pool and the progress bar finish.
     finally:
         runner.stop.requested = True

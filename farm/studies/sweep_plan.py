@@ -119,6 +119,8 @@ def read_study(
     notes: list[str] = []
     build, defaults = _workload_builder(workload, task_times, column, axes, notes)
     topologies = [load_topology(source) for source in sources]
+    if "chunk" in axes and "auto" in axes.get("schedule", [each.schedule for each in topologies]):
+        notes.append("The schedule auto chooses its own chunks, so --chunk does not apply to it.")
     counts = axes.get("workers") or [each.workers for each in topologies]
     if (total := sum(counts) * count // len(counts)) > MAX_SWEPT_WORKERS:
         raise InputError(

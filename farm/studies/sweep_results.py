@@ -9,7 +9,6 @@ from typing import Any
 from farm.files import AnyPath
 from farm.model.limits import check_timeline
 from farm.model.simulation import FIGURES, Simulation, best_value
-from farm.model.topology import KEYS
 from farm.report import terminal
 from farm.report.tables import text_table
 from farm.report.trace import write_trace
@@ -17,12 +16,16 @@ from farm.report.trace import write_trace
 _ROWS_SHOWN = 20
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Result(Simulation):
     """One modelled farm."""
 
+    parameters: dict[str, Any]
+
     @classmethod
-    def of(cls, simulation: Simulation) -> "Result":
-        return cls(**{field.name: getattr(simulation, field.name) for field in fields(cls)})
+    def of(cls, simulation: Simulation, parameters: dict[str, Any]) -> "Result":
+        own = {field.name: getattr(simulation, field.name) for field in fields(simulation)}
+        return cls(**own, parameters=parameters)
 
     def rows(self) -> list[dict[str, Any]]:
         """One row of the parameters and figures, as `Sweep.rows` gives for each point."""
@@ -41,9 +44,7 @@ class Result(Simulation):
         return self._as_sweep()._repr_html_()
 
     def _as_sweep(self) -> "Sweep":
-        names = {"topology": self.topology.name, "workload": self.workload.name}
-        parameters = names | {key: getattr(self.topology, key) for key in KEYS}
-        return Sweep([SweepPoint(parameters | vars(self.variation), self)])
+        return Sweep([SweepPoint(self.parameters, self)])
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,7 +87,7 @@ class Sweep(list[SweepPoint]):
 
     @property
     def recommended(self) -> SweepPoint:
-        """The fastest point that costs at most a quarter more core-hours than the cheapest."""
+        """The fastest point that costs at most 25% more core-hours than the cheapest."""
         best = best_value([point.simulation for point in self])
         return next(point for point in self if point.simulation is best)
 
@@ -130,7 +131,7 @@ class Sweep(list[SweepPoint]):
     def __repr__(self) -> str:
         if not self:
             return "[]"
-        table = text_table(terminal.sweep_rows(self[:_ROWS_SHOWN], self.swept))
+        table = text_table(terminal.sweep_rows(self[:_ROWS_SHOWN], self))
         return table + (f"\n... {len(self):,} points in all" if len(self) > _ROWS_SHOWN else "")
 
     def _repr_html_(self) -> str:

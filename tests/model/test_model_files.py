@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -70,6 +71,13 @@ def test_usual_spellings(parse, value, spellings):
 def test_unclear_quantities_are_refused(parse, text, reason):
     with pytest.raises(ValueError, match=reason):
         parse(text)
+
+
+def test_long_times_are_shown_in_hours_and_days():
+    times = [0.00143, 133.7, 996, 7200, 7210, 7500, 172_800, 273_600]
+    shown = "1.43 ms, 133.7 s, 16 min 36 s, 2 h, 2 h 00 min, 2 h 05 min, 2 d, 3 d 04 h"
+    assert ", ".join(map(units.show_seconds, times)) == shown
+    assert [*map(units.seconds, shown.split(", "))] == pytest.approx(times, rel=0.002)
 
 
 def test_every_preset_gives_the_origin_of_its_numbers():
@@ -168,6 +176,30 @@ def test_routes_are_shortest_and_follow_links(shape, workers, columns):
     for node in range(1, size):
         assert sorted((node, network.parent[node])) in network.edges.tolist()
         assert network.depth[network.parent[node]] == network.depth[node] - 1
+
+
+def plain_routes(edges):
+    """Each node's parent. Level by level, the nodes join the master's least used link."""
+    beside = defaultdict(list)
+    for a, b in edges:
+        beside[a].append(b)
+        beside[b].append(a)
+    parent, branch, load, level = {0: 0}, {0: 0}, Counter(), [0]
+    while level:
+        reached = {node for inner in level for node in beside[inner]} - parent.keys()
+        ways = {node: [inner for inner in level if inner in beside[node]] for node in reached}
+        level = sorted(reached, key=lambda node: (len(ways[node]), node))
+        for node in level:
+            parent[node] = via = min(ways[node], key=lambda inner: load[branch[inner]])
+            branch[node] = branch[via] or node
+            load[branch[node]] += 1
+    return [parent[node] for node in sorted(parent)]
+
+
+@given(st.sampled_from(SHAPES[:-1]), st.integers(1, 70), st.sampled_from([None, 1, 2, 7]))
+def test_equally_short_routes_spread_over_the_masters_links(shape, workers, columns):
+    network = Topology(shape=shape, workers=workers, columns=columns).network
+    assert network.parent.tolist() == plain_routes(network.edges.tolist())
 
 
 def test_a_transputer_has_four_links():

@@ -150,7 +150,7 @@ def test_the_report_is_self_contained(cli, tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert headings(page)[1:7] == [
         "Latency by bandwidth",
-        "Speed-up against prefetch",
+        "Time and speed-up against prefetch",
         "Speed-up against workers",
         "Time, efficiency and cost",
         "Timeline",

@@ -27,7 +27,16 @@ def test_the_fewest_workers_that_meet_a_deadline_are_chosen(cli):
     assert "To meet the deadline of 1 h 30 min: 12 workers (13 ranks), 1 h 24 min" in (
         cli(*flags, "--deadline", "1h30m").stdout
     )
-    assert "Nothing tried meets" in cli(*flags, "--deadline", "30s").stdout
+    missed = cli(*flags, "--deadline", "45s").stdout
+    assert all(text in missed for text in ("15 s late", "Nothing tried", "alone takes 60 s"))
+
+
+def test_a_sweep_at_one_size_names_its_best_point(cli):
+    flags = ("--task-time", "1s", "--tasks", 100, "--schedule", "dynamic,auto", "--chunk", "1,50")
+    printed = cli("simulate", *flags).stdout
+    assert "Highest speed-up: schedule dynamic, chunk 1, in 7.0" in printed
+    assert "--chunk does not apply" in printed
+    assert "choose yours with --topology" in printed
 
 
 def test_a_search_agrees_with_trying_every_size():
@@ -103,7 +112,7 @@ def test_results_show_and_save_themselves(tmp_path):
     result = farm.simulate(task_times=[1 + task / 7 for task in range(1000)], workers=8)
     points = farm.sweep(workers="1..30", **JOB)
     assert max(len(repr(result)), len(repr(result.workload)), len(repr(points)) / 15) < 120
-    assert result.rows()[0]["farm_s"] == result.farm_s
+    assert farm.simulate(workers=1, **JOB).rows() == points.rows()[:1]
     assert isinstance(points, list)
     assert [row["workers"] for row in points.rows()] == [*range(1, 31)]
     view = result._repr_html_()
