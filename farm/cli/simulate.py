@@ -83,7 +83,7 @@ def command(
         parameter(
             "FILE",
             "A file with one time per task: a plain list, CSV, a GNU parallel job log, or the "
-            "output of sacct -P.",
+            "output of sacct -P. - is standard input.",
         ),
     ] = None,
     column: Annotated[Text, parameter("NAME", "The column of times, by name or number.")] = None,
@@ -150,14 +150,16 @@ def command(
 
     given = check_flags(context.params)
     topologies = [topology] if Path(topology).is_file() else _split("topology", topology)
+    if task_times == Path("-"):
+        task_times = Path("/dev/stdin")
     inputs = [workload, task_times, *topologies]
     outputs = Outputs(inputs, force=force)
     csv_out = outputs.add(csv_file(csv, json)) or csv
     report_out, trace_out = outputs.add(report), outputs.add(trace)
     once = {} if emulate is None else {"repeats": 1}
     study = read_study(workload, topologies, task_times, column, deadline, **(once | given))
-    if (task_times or tasks) and context.get_parameter_source("topology").name == "DEFAULT":
-        study.notes.append(f"{DEFAULT} is the paper's transputers; choose yours with --topology.")
+    if (task_times or tasks) and topology == DEFAULT:
+        study.notes.append(f"{DEFAULT} is the paper's machine; choose another with --topology.")
     plans = None if deadline and not workers else study.plans()
     for plan in plans if trace and plans else ():
         check_timeline(plan.workload, plan.topology)

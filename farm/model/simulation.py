@@ -150,6 +150,10 @@ class Simulation:
         """For each node, the share of the time that the link to its parent was busy."""
         return Machine(self.topology).link_busy(self.link_bytes) / self.farm_s
 
+    def meets(self, deadline: float) -> bool:
+        """Whether 95% of the repeats end in time. Rounding in a sum of times is not lateness."""
+        return self.farm_s_high <= deadline * (1 + 1e-9)
+
     def summary(self) -> dict[str, Any]:
         """The figures as plain data, as `--json` prints them."""
         parts = ("name", "kind", "start_s", "seconds", "messages", "bottleneck")
@@ -177,7 +181,7 @@ class Simulation:
 
     def __repr__(self) -> str:
         return (
-            f"<{self.workload.name!r} modelled on {self.topology.workers:,} workers: "
+            f"<{self.workload.name!r} modelled on {self.topology.workers:,} worker(s): "
             f"{show_seconds(self.farm_s)}, speed-up {self.speedup:.2f}, "
             f"limited by {self.bottleneck}>"
         )

@@ -149,6 +149,8 @@ def _column_parser(key: str) -> keys.Parser:
     parse = TASK_KEYS[key]
 
     def parse_column(given: Any) -> array:
+        if getattr(getattr(given, "dtype", None), "kind", "") == "m":
+            given = given.astype("m8[us]")  # NumPy would list nanoseconds as bare numbers.
         values = given.tolist() if hasattr(given, "tolist") else given
         if isinstance(values, str) or not isinstance(values, Iterable):
             return array("d", [parse(values)])

@@ -197,8 +197,9 @@ def fitted_notes(topologies: Iterable[Topology]) -> list[str]:
 
 
 def _against_deadline(point: Modelled, deadline: float) -> str:
-    late = point.simulation.farm_s_high - deadline
-    return "met <- chosen" if point.chosen else f"{show_seconds(late)} late" if late > 0 else "met"
+    if point.simulation.meets(deadline):
+        return "met <- chosen" if point.chosen else "met"
+    return f"{show_seconds(point.simulation.farm_s_high - deadline)} late"
 
 
 def _offer(run: "Simulation", others: str) -> str:

@@ -71,6 +71,8 @@ def sweep(
 
     The points and their repeats run on `pool`, or else on all the cores.
     """
+    if pool is not None and not hasattr(pool, "map"):
+        raise InputError(f"pool: expected a pool, such as farm.LocalPool(4), not {pool!r}")
     return run_study(read_study(workload, topology, **parameters), pool)
 
 
@@ -149,7 +151,7 @@ def _search(
         return points[workers].simulation.farm_s_high
 
     most, workers, crowded = min(_most_tasks(first), MAX_WORKERS), 1, False
-    while time_on(workers) > deadline and workers < most:
+    while not points[workers].simulation.meets(deadline) and workers < most:
         earlier = 1 << max(workers.bit_length() - 4, 0)  # Three doublings ago.
         if workers >= 8 and time_on(workers) > 0.999 * time_on(earlier):
             break
@@ -162,7 +164,7 @@ def _search(
 
     while True:
         tried = sorted(points)
-        meeting = [count for count in tried if time_on(count) <= deadline]
+        meeting = [count for count in tried if points[count].simulation.meets(deadline)]
         best = meeting[0] if meeting else min(tried, key=time_on)
         place = tried.index(best)
         beside = tried[max(place - 1, 0) : place + (1 if meeting else 2)]

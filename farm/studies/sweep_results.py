@@ -76,7 +76,7 @@ class Sweep(list[SweepPoint]):
         super().__init__(points)
         self.deadline, self.notes = deadline, notes
         if deadline is not None:
-            in_time = [point for point in self if point.simulation.farm_s_high <= deadline]
+            in_time = [point for point in self if point.simulation.meets(deadline)]
             fewest = min(in_time, key=_workers_then_time, default=None)
             self[:] = [replace(point, chosen=point is fewest) for point in self]
 

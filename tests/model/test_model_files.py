@@ -271,6 +271,7 @@ def test_tasks_may_be_bare_times():
     farm = Farm("tasks", [1.5, "2min", "00:12:31", Tasks(3, seconds="5ms")])
     assert [tasks.seconds for tasks in farm.tasks] == [1.5, 120, 751, 0.005]
     assert farm.count == 6
+    assert Farm("tasks", np.array([15, 20], "m8[ns]") * 10**8).tasks == Farm("", [1.5, 2]).tasks
 
 
 @pytest.mark.parametrize(

@@ -217,6 +217,23 @@ def test_uncontended_farms_agree_with_simgrid(shape, workers, count):
     assert ours.farm_s == approx(run_simgrid(tasks, topology)["farm_s"], abs=1e-9, rel=0)
 
 
+@pytest.mark.parametrize(
+    ("preset", "papers_job", "on_a_torus"),
+    [
+        ("ideal", 104.505408, 1.032),
+        ("t800-helios", 133.7090359411754, 3.237384705882355),
+        ("t800-occam", 104.66248103921609, 3.36431117647059),
+        ("gigabit-ethernet", 0.007290344917587068, 1.0458218436703486),
+        ("infiniband", 0.002691219590243903, 1.0321875528455287),
+    ],
+)
+def test_the_presets_keep_the_times_of_the_first_release(preset, papers_job, on_a_torus):
+    job = {"tasks": 500, "task_time": "1ms", "send": "30kB", "receive": "9kB", "serial": 1}
+    torus = farm.simulate(topology=preset, shape="torus", max_links="unlimited", **job)
+    assert farm.simulate(topology=preset).farm_s == approx(papers_job, rel=1e-12)
+    assert torus.farm_s == approx(on_a_torus, rel=1e-12)
+
+
 def test_the_papers_speed_up():
     helios, occam, ideal = (
         farm.simulate(topology=name) for name in ("t800-helios", "t800-occam", "ideal")

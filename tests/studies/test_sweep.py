@@ -36,7 +36,7 @@ def test_a_sweep_at_one_size_names_its_best_point(cli):
     printed = cli("simulate", *flags).stdout
     assert "Highest speed-up: schedule dynamic, chunk 1, in 7.0" in printed
     assert "--chunk does not apply" in printed
-    assert "choose yours with --topology" in printed
+    assert "choose another with --topology" in printed
 
 
 def test_a_search_agrees_with_trying_every_size():
@@ -48,6 +48,11 @@ def test_a_search_agrees_with_trying_every_size():
         assert farm.simulate(deadline=deadline, **job).farm_s == expected.farm_s
     with pytest.raises(farm.InputError, match="Nothing tried meets"):
         farm.simulate(deadline=fastest / 2, **job)
+
+
+def test_a_deadline_that_is_met_exactly_is_met():
+    result = farm.simulate(tasks=30, task_time=0.1, topology="ideal", deadline=0.3)
+    assert result.topology.workers == 10
 
 
 def test_a_search_stays_within_the_topology():
@@ -152,6 +157,7 @@ def test_a_recorded_runs_page_has_what_was_measured_and_predicted(tmp_path):
         ({"workers": "1..4"}, "farm.sweep takes lists"),
         ({"schedule": "guide"}, "did you mean 'guided'"),
         ({"column": "time"}, "--task-times"),
+        ({"pool": 4}, "pool: expected a pool"),
         ({"dead_line": 1}, "dead_line"),
     ],
 )
