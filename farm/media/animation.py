@@ -33,9 +33,7 @@ class LayeredAnimation:
             self._layers = layers = (GifLayers if kind == "GIF" else ApngLayers)(path, limit)
         self.shape = Shape(*layers.size, sideways=layers.orientation in range(5, 9))
         self.plays = layers.plays
-        length = sum(map(_shown_for, layers.delays), Fraction(0))
-        self.seconds: float | None = float(length)
-        self.rate = len(layers.delays) / length
+        self.seconds: float | None = float(sum(map(_shown_for, layers.delays)))
 
     def frames(self, start: Fraction, framing: Framing) -> Iterator[TimedFrame]:
         layers, now = self._layers, Fraction(0)
@@ -49,17 +47,16 @@ class LayeredAnimation:
 
 
 class PillowAnimation:
-    """A WebP or an AVIF, which Pillow has the format's own library compose."""
+    """A WebP or an AVIF. Pillow has libwebp or libavif compose its frames."""
 
     seconds: float | None = None
 
     def __init__(self, path: Path, kind: str, limit: int) -> None:
         self._path, self.format, self._limit = path, kind.lower(), limit
         with closing(self._images()) as images:
-            delay, first = next(images)
+            _, first = next(images)
         self.shape = Shape(*read_image(first, name=str(path)).pixels.shape[1::-1])
         self.plays: int = first.info.get("loop", 0)
-        self.rate = 1 / delay
 
     def frames(self, start: Fraction, framing: Framing) -> Iterator[TimedFrame]:
         def load(image: "Image.Image") -> np.ndarray:

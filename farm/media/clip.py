@@ -20,8 +20,6 @@ from farm.media.scanlines import Mapper
 from farm.media.stored import TooManyPixelsError, decoding_limit
 from farm.media.timing import FrameDropper, TimedFrame, at_speed, resample, trim
 
-__all__ = ["FOLDER_RATE", "Clip", "Frame", "check_frame", "plain_pixels"]
-
 FOLDER_RATE = Fraction(25)
 # The pixels of the frames that are being loaded at one time. Each takes up to about 12 bytes.
 _LOADING_PIXELS = 40_000_000
@@ -38,8 +36,7 @@ class Frame(NamedTuple):
 class _Source(Protocol):
     format: str
     shape: Shape
-    rate: Fraction
-    plays: int  # 0 means for ever.
+    plays: int  # 0 means forever.
     seconds: float | None
 
     def frames(self, start: Fraction, framing: Framing) -> Iterator[TimedFrame]:
@@ -103,13 +100,8 @@ class Clip:
         return self._framing.size
 
     @property
-    def rate(self) -> Fraction:
-        """The frames per second that the file leads one to expect."""
-        return self._edits.rate or self._source.rate * self._edits.speed
-
-    @property
     def seconds(self) -> float | None:
-        """The length that the file leads one to expect."""
+        """The length after the edits, going by the file's header."""
         edits = self._edits
         left = self._source.seconds and self._source.seconds - edits.start
         lengths = (float(length / edits.speed) for length in (left, edits.duration) if length)

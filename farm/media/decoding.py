@@ -13,11 +13,16 @@ from farm.errors import InputError
 from farm.media.damage import DamageWatch
 
 _USUAL_RATE = Fraction(25)
+_CLOCK_RATE = 1000  # A recording with no frame rate gives that of its clock, which is this or more.
 _MOST_THREADS = 16  # FFmpeg advises against more.
 _THREAD_BYTES = 120_000_000  # Each thread holds frames of its own, so large frames get few threads.
 _SEEKABLE = ("mov", "matroska")  # Without an index, a seek may land anywhere.
 _UNORDERED = ("avi", "asf")  # These store only the order of decoding, and FFmpeg guesses the rest.
 _LONGEST_GAP = 10  # In seconds. In a broadcast format, FFmpeg takes a longer one for a clock jump.
+_OPTIONS = {
+    "protocol_whitelist": "file",  # A playlist may name only files.
+    "merge_pmt_versions": "1",  # Joined MPEG-TS files may number their streams differently.
+}
 
 
 class Decoded(NamedTuple):
@@ -41,11 +46,13 @@ class VideoFile:
         if stream.codec_context is None:
             raise InputError(f"cannot read {path}: PyAV lacks its codec")
         self.stream = stream
-        self.rate = fraction(stream.guessed_rate) or fraction(stream.average_rate) or _USUAL_RATE
+        rates = map(fraction, (stream.guessed_rate, stream.average_rate))
+        self.rate = next((rate for rate in rates if 0 < rate < _CLOCK_RATE), _USUAL_RATE)
         self._clock_may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
         self.seconds = (container.duration or 0) / av.time_base or None
         self._unit = fraction(stream.time_base) or 1 / self.rate
         self._decoder = _decoder(stream)
+        self._held_until = 0  # The time stamp up to which empty packets repeat a frame.
 
     def frames(self, start: Fraction, threads: int, limit: int) -> Iterator[Decoded]:
         """The frames from one that begins at or before `start`, counted from the clip's first."""
@@ -77,12 +84,13 @@ class VideoFile:
                 now = began + 1 / self.rate / (2 if now == began else 1)
             yield Decoded(began, now, shown)
             shown, began = frame, now
-        yield Decoded(began, began + self._length(shown), shown)
+        held = (self._held_until - (shown.pts or 0)) * self._unit if self._held_until else 0
+        yield Decoded(began, began + max(self._length(shown), held), shown)
 
     def _length(self, frame: av.VideoFrame) -> Fraction:
         # An AVI's frames all claim one tick of its clock, which may be finer than its frame rate.
-        stated = 0 if self.family == "avi" else frame.duration
-        return stated * self._unit if stated > 0 else 1 / self.rate
+        stated = 0 if self.family == "avi" else frame.duration * self._unit
+        return Fraction(stated) if stated * _CLOCK_RATE > 1 else 1 / self.rate
 
     def _seek(self, target: int, origin: int) -> tuple[av.VideoFrame, Iterator[av.VideoFrame]]:
         """A frame that begins at or before the stamp `target`, and the frames after it.
@@ -107,10 +115,13 @@ class VideoFile:
         for packet in self._container.demux():
             is_video = packet.stream is self.stream
             # A recorded broadcast begins anywhere, and shows nothing until its first key frame.
-            if first is None and self._clock_may_jump and not (is_video and packet.is_keyframe):
+            if is_video and first is None and self._clock_may_jump and not packet.is_keyframe:
                 continue
             watch.check_packet(packet)
             if not is_video:
+                continue
+            if not packet.size and packet.pts is not None:  # Theora repeats a frame in this way.
+                self._held_until = packet.pts + (packet.duration or 0)
                 continue
             first = packet if first is None else first
             for frame in self._decoder.decode(packet):
@@ -126,12 +137,7 @@ class VideoFile:
 @contextmanager
 def open_video(path: Path) -> Iterator[VideoFile]:
     try:
-        # An absolute path is never taken for a protocol, and a playlist may name only files.
-        options = {"protocol_whitelist": "file"}
-        with (
-            av.open(str(path.absolute()), "r", None, options) as container,
-            path.open("rb") as file,
-        ):
+        with av.open(path, options=_OPTIONS) as container, path.open("rb") as file:
             yield VideoFile(file, container)
     except av.FFmpegError as error:
         raise InputError(

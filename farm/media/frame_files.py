@@ -2,6 +2,7 @@
 
 import os
 import re
+import statistics
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import partial
@@ -12,9 +13,11 @@ import numpy as np
 from farm.errors import InputError
 from farm.media.formats import IMAGE_NAME
 from farm.media.framing import Framing, Shape
-from farm.media.image import read_image
+from farm.media.image import Picture, read_image
 from farm.media.stored import SeveralFramesError
 from farm.media.timing import TimedFrame
+
+_RESULTS = {".gif", ".apng", ".png"}  # The extensions of the animations that we write.
 
 
 class FrameFiles:
@@ -24,17 +27,23 @@ class FrameFiles:
     def __init__(self, files: Sequence[Path], rate: Fraction, limit: int) -> None:
         for file in files:
             check_is_file(file)
-        self._files, self._limit, self.rate = files, limit, rate
+        self._files, self._limit, self._rate = files, limit, rate
         self.seconds: float | None = float(len(files) / rate)
-        self.shape = Shape(*read_image(files[0], max_pixels=limit).pixels.shape[1::-1])
+        self.shape = Shape(*self._read(files[0]).pixels.shape[1::-1])
 
     def frames(self, start: Fraction, framing: Framing) -> Iterator[TimedFrame]:
         for number, file in enumerate(self._files):
             load = partial(self._load, file, framing)
-            yield TimedFrame(number / self.rate, (number + 1) / self.rate, load)
+            yield TimedFrame(number / self._rate, (number + 1) / self._rate, load)
+
+    def _read(self, file: Path) -> Picture:
+        try:
+            return read_image(file, max_pixels=self._limit)
+        except SeveralFramesError as error:
+            raise InputError(f"{file} cannot be one frame of a clip: it has several") from error
 
     def _load(self, file: Path, framing: Framing) -> np.ndarray:
-        picture = read_image(file, max_pixels=self._limit)
+        picture = self._read(file)
         height, width = picture.pixels.shape[:2]
         if Shape(width, height) != self.shape:
             raise InputError(
@@ -47,15 +56,19 @@ class FrameFiles:
 def folder_images(folder: Path, output: Path | None) -> list[Path]:
     """The images of a folder, in natural order: frame2 comes before frame10.
 
-    The file `output` is left out if it is an animation, since that is an earlier run's result.
+    An animation is taken for an earlier run's result, and left out, if it is the file `output` or
+    its extension is not that of the frames.
     """
     try:
         names = [entry.name for entry in os.scandir(folder) if not entry.is_dir()]
     except OSError as error:
         raise InputError(f"cannot read {folder}: {error.strerror}") from error
     files = [folder / name for name in sorted(filter(IMAGE_NAME.fullmatch, names), key=_natural)]
-    if output and output.is_file() and output.parent.samefile(folder) and _is_animation(output):
-        files = [file for file in files if file.name != output.name]
+    usual = statistics.mode([file.suffix.lower() for file in files] or [""])
+    suspects = {file for file in files if file.suffix.lower() in _RESULTS - {usual}}
+    if output and output.is_file() and output.parent.samefile(folder):
+        suspects.add(folder / output.name)
+    files = [file for file in files if file not in suspects or not _is_animation(file)]
     if not files:
         raise InputError(f"{folder} holds no images")
     return files
@@ -74,6 +87,7 @@ def check_is_file(path: Path) -> None:
 
 def _is_animation(path: Path) -> bool:
     try:
+        check_is_file(path)
         read_image(path)
     except InputError as error:
         return isinstance(error, SeveralFramesError)

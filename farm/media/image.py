@@ -14,12 +14,10 @@ from farm.errors import InputError
 from farm.media.chunks import PNG_SIGNATURE
 from farm.media.png import read_png
 from farm.media.profile import Metadata, convert_to_srgb
-from farm.media.stored import MAX_PIXELS, Stored, check_size, decoding_limit
+from farm.media.stored import Stored, decoding_limit
 
 if TYPE_CHECKING:
     from PIL import Image
-
-__all__ = ["MAX_PIXELS", "Picture", "check_size", "open_input", "read_image"]
 
 _TURN_ROWS = 256  # So that both the reads and the writes of a quarter turn stay in the cache.
 

@@ -45,8 +45,7 @@ class Movie:
                 check_size(max(1, codec.width), max(1, codec.height), limit)
             except TooManyPixelsError as error:
                 raise TooManyPixelsError(f"cannot read {path}: {error}") from error
-            self.format, self.rate = video.family, video.rate
-            self.seconds = video.seconds
+            self.format, self.seconds = video.family, video.seconds
             aspect = fraction(video.stream.sample_aspect_ratio) or Fraction(1)
             # The container's own crop, such as QuickTime's clean aperture.
             margins = struct.unpack("<4I", codec.coded_side_data.get("frame_cropping", bytes(16)))

@@ -14,9 +14,10 @@ from farm.color.palette import exact_palette, fit_transparency
 from farm.color.result import Quantized
 from farm.color.tiles import alpha_range
 from farm.errors import InputError
-from farm.media.image import Picture, check_size, read_image
+from farm.media.image import Picture, read_image
 from farm.media.palettes import read_palette
 from farm.media.profile import Metadata
+from farm.media.stored import check_size
 from farm.pools import LocalPool, Pool
 
 

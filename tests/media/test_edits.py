@@ -83,7 +83,7 @@ def test_start_and_duration_stay_in_the_sources_time(tmp_path, name):
     clip = Clip(path, start=Fraction(2, 5), duration=Fraction(2, 5), speed=Fraction(2))
     shown = [(frame.pixels[0, 0, 0] // 2, 50 * frame.end) for frame in clip.frames()]
     assert shown == [(10 + number, 1 + number) for number in range(10)]
-    assert (clip.seconds, clip.rate, clip.edited, Clip(path).edited) == (0.2, 50, True, False)
+    assert (clip.seconds, clip.edited, Clip(path).edited) == (0.2, True, False)
     smaller = clip.replace(rate=Fraction(10), width=8)
     shown = [(frame.pixels[7, 7, 0] // 2, 10 * frame.end) for frame in smaller.frames()]
     assert shown == [(10, 1), (15, 2)] and (smaller.size, clip.size) == ((8, 8), (16, 16))
@@ -102,10 +102,11 @@ def test_a_list_of_files_keeps_its_order(tmp_path):
 
 def test_an_earlier_result_in_the_folder_is_no_frame(tmp_path):
     save_folder(tmp_path, greys(2))
-    result = save_animation(tmp_path / "a.gif", greys(2))
-    for output in (result, tmp_path / "new.gif"):
-        assert (result in Clip(tmp_path, output=output).files) == (output != result)
-    assert tmp_path / "1.png" in Clip(tmp_path, output=tmp_path / "1.png").files
+    save_animation(tmp_path / "a.gif", greys(2))
+    result = save_animation(tmp_path / "b.png", greys(2))
+    assert [file.name for file in Clip(tmp_path, output=result).files] == ["0.png", "1.png"]
+    with pytest.raises(InputError, match=r"b\.png cannot be one frame"):
+        pixels(tmp_path, output=tmp_path / "1.png")
 
 
 def test_a_still_jpeg_is_turned_upright(tmp_path):

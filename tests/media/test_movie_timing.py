@@ -2,7 +2,9 @@
 
 import struct
 from fractions import Fraction
+from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from clips import greys, pan, save_movie, save_stamped
@@ -15,6 +17,29 @@ X264 = {"x264-params": "open-gop=1:keyint=12:bframes=3:b-adapt=0:scenecut=0"}
 X265 = {"x265-params": "open-gop=1:keyint=12:bframes=3:b-adapt=0:scenecut=0:log-level=none"}
 B_FRAMES = {"bf": "2", "g": "12", "qmax": "3"}
 OPEN_GOPS = {"libx264": X264, "libx265": X265, "mpeg2video": B_FRAMES, "mpeg4": B_FRAMES}
+
+
+class Pipe:
+    """A file that cannot seek, so that a muxer cannot state the length."""
+
+    def __init__(self, path):
+        self.path = path
+        path.write_bytes(b"")
+
+    def write(self, content):
+        with self.path.open("ab") as file:
+            return file.write(content)
+
+
+def save_streamed(path, frames, kind, **options):
+    height, width = frames[0].shape[:2]
+    with av.open(Pipe(path), "w", kind, container_options=options) as container:
+        settings = {"g": "10", "preset": "veryfast", "qp": "20"}
+        stream = container.add_stream("libx264", 25, settings, width=width, height=height)
+        for pixels in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode(None))
+    return path
 
 
 def ends(path, **options):
@@ -70,6 +95,52 @@ def test_joined_ts_files_play_one_after_the_other(tmp_path, codec, second_start)
     np.testing.assert_allclose(levels, 2 * np.arange(26), atol=2.5)
 
 
+def test_joined_ts_files_with_other_stream_numbers_play_or_are_refused(tmp_path):
+    def joined(counts, **options):
+        first = save_streamed(tmp_path / "a.ts", pan(counts[0]), "mpegts")
+        second = save_streamed(tmp_path / "b.ts", pan(counts[1]), "mpegts", **options)
+        first.write_bytes(first.read_bytes() + second.read_bytes())
+        return first
+
+    assert len(ends(joined((12, 12), mpegts_start_pid="300"))) == 24
+    other = {"mpegts_start_pid": "300", "mpegts_pmt_start_pid": "200", "mpegts_service_id": "7"}
+    for counts in ((12, 12), (6, 30), (150, 12)):
+        with pytest.raises(InputError, match="unlike streams"):
+            ends(joined(counts, **other))
+
+
+def test_the_last_frame_of_a_recording_without_a_frame_rate_has_a_usual_length(tmp_path):
+    stamps = np.cumsum([0, *np.random.default_rng(0).integers(30, 60, 20)])
+    with av.open(str(tmp_path / "in.webm"), "w") as container:
+        stream = container.add_stream("libvpx", 1000, width=16, height=16)
+        for stamp, pixels in zip(stamps, greys(21), strict=True):
+            frame = av.VideoFrame.from_ndarray(pixels)
+            frame.pts = int(stamp)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    assert [40 * end for end in ends(tmp_path / "in.webm")] == [*stamps[1:], stamps[-1] + 40]
+
+
+def test_empty_packets_repeat_a_frame(tmp_path):
+    with av.open(str(tmp_path / "in.nut"), "w") as container:
+        stream = container.add_stream("libvpx", 25, width=16, height=16)
+        for pixels in greys(2):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode(None))
+        for stamp in (2, 3, 4):
+            empty = av.Packet(0)
+            empty.stream, empty.time_base, empty.duration = stream, Fraction(1, 25), 1
+            empty.pts = empty.dts = stamp
+            container.mux(empty)
+    assert ends(tmp_path / "in.nut") == [1, 5]
+
+
+def test_a_name_is_no_pattern_or_protocol(tmp_path, monkeypatch):
+    save_movie(tmp_path / "in.mp4", greys(3)).rename(tmp_path / "pipe:%d.mp4")
+    monkeypatch.chdir(tmp_path)
+    assert ends(Path("pipe:%d.mp4")) == [1, 2, 3]
+
+
 @pytest.mark.parametrize("codec", ["libx264", "libx265", "mpeg2video"])
 def test_a_broadcast_may_begin_in_the_middle_of_a_gop(tmp_path, codec):
     path = save_stamped(tmp_path / "in.ts", pan(40), codec, **OPEN_GOPS[codec])
@@ -117,6 +188,19 @@ def test_a_zeroed_block_is_refused(tmp_path, kind, side):
     assert len(ends(path)) == len(noise)
     for share in (0.35, 0.42, 0.5, 0.61):
         at = int(share * len(content))
+        path.write_bytes(content[:at] + bytes(4096) + content[at + 4096 :])
+        with pytest.raises(InputError, match="damaged"):
+            ends(path)
+
+
+@pytest.mark.parametrize("kind", ["mp4", "matroska", "flv", "avi", "nut"])
+def test_a_clip_that_states_no_length_is_read_unless_a_block_is_zeroed(tmp_path, kind):
+    noise = np.random.default_rng(0).integers(256, size=(41, 32, 32, 3), dtype=np.uint8)
+    options = {"movflags": "frag_keyframe+empty_moov"} if kind == "mp4" else {}
+    path = save_streamed(tmp_path / "in", noise, kind, **options)
+    content = path.read_bytes()
+    assert ends(path) == list(range(1, 42))
+    for at in range(len(content) // 5, len(content) - 6000, 1500):
         path.write_bytes(content[:at] + bytes(4096) + content[at + 4096 :])
         with pytest.raises(InputError, match="damaged"):
             ends(path)
