@@ -5,6 +5,7 @@ in time alone proves nothing, since a screen recording holds its frames. So we l
 """
 
 import re
+import sys
 from collections import Counter
 from fractions import Fraction
 from typing import BinaryIO
@@ -39,10 +40,12 @@ class DamageWatch:
     def __init__(
         self, file: BinaryIO, container: InputContainer, stream: av.VideoStream, rate: Fraction
     ) -> None:
-        self._file, self._container, self._stream, self._rate = file, container, stream, rate
+        self._file, self._container, self._stream = file, container, stream
+        self._step = float(1 / rate)  # The usual seconds from one frame to the next.
         self._family = container.format.name.split(",")[0]
         # The length of a fragmented MP4 may be only that of the fragments that FFmpeg finds.
         self._is_fragmented = self._family == "mov" and b"mvex" in self._read(0, 1 << 16)
+        self._is_dense = stream.codec_context.codec.canonical_name in _DENSE_CODECS
         self._grids: tuple[_Grid, ...] = _TS_GRIDS if self._family == "mpegts" else ()
         if self._family == "asf":
             self._grids = self._asf_grids()
@@ -63,7 +66,7 @@ class DamageWatch:
             self._check_flags(packet)
             self._check_content(packet)
             self._check_losses(packet)
-        elif self._family == "mpegts" and packet.stream.type == "video":
+        elif self._family == "mpegts" and isinstance(packet.stream, av.VideoStream):
             self._other_video[self._count] += 1
         extra = sum(side.data_size for side in packet.iter_sidedata())
         self._bytes_since += packet.size + extra + _PACKET_HEADER_BYTES
@@ -79,7 +82,7 @@ class DamageWatch:
 
     def check_end(self) -> None:
         stated = self._stated_seconds()
-        if stated - self._seconds_read > 2 / self._rate + 0.05:
+        if stated - self._seconds_read > 2 * self._step + 0.05:
             raise InputError(
                 f"{self._file.name} is truncated or damaged: it ends at {self._seconds_read:.2f} of"
                 f" {stated:.2f} s"
@@ -104,7 +107,7 @@ class DamageWatch:
         # FFmpeg may take a hole for the end of the file. The hole may begin in the last packet.
         if self._is_fragmented or (self._family in _TIGHTLY_PACKED and not states_length):
             start = max(0, self._bytes_read + len(_NO_HEADER) - len(_HOLE))
-            if _has_hole(self._read(start, self._container.size)):
+            if _has_hole(self._read(start)):
                 raise self._damaged()
         if self._family == "mpegts" and self._has_other_part(place):
             raise InputError(
@@ -116,7 +119,7 @@ class DamageWatch:
         if others := self._other_video:
             return len(others) <= 3 < min(self._count, max(others.values()))
         # FFmpeg gives no packets of a stream that begins far into the file.
-        return len(_TS_VIDEO_HEADER.findall(self._read(place, self._container.size))) > 3
+        return len(_TS_VIDEO_HEADER.findall(self._read(place))) > 3
 
     def _stated_seconds(self) -> float:
         """The length that the file states, or 0. One that was written as a stream states none."""
@@ -140,7 +143,7 @@ class DamageWatch:
             raise self._damaged()
 
     def _check_content(self, packet: av.Packet) -> None:
-        if self._stream.codec_context.codec.canonical_name in _DENSE_CODECS:
+        if self._is_dense:
             content = bytes(packet)
             # A stream without a container may begin with zeros.
             if _has_hole(content) or (self._count > 1 and content.startswith(_NO_HEADER)):
@@ -150,7 +153,7 @@ class DamageWatch:
         """Frames are lost where FFmpeg passes over bytes and the time stamps then show a gap."""
         if packet.dts is not None:
             step = packet.dts - (packet.dts if self._last_stamp is None else self._last_stamp)
-            if step * float(packet.time_base) > 1.6 / self._rate:
+            if step * float(packet.time_base) > 1.6 * self._step:
                 self._gap_at = self._count
             self._last_stamp = packet.dts
         if packet.pos is not None:
@@ -183,7 +186,7 @@ class DamageWatch:
         length = int.from_bytes(properties[76:80], "little")
         return ((0, length, b"\x82"),) if found and length else ()
 
-    def _read(self, start: int, end: int) -> bytes:
+    def _read(self, start: int, end: int = sys.maxsize) -> bytes:
         self._file.seek(start)
         return self._file.read(min(max(end - start, 0), 1 << 24))
 

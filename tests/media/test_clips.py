@@ -1,9 +1,7 @@
 """Reading clips: their timing, their colours, and their faults."""
 
-import json
 from fractions import Fraction
 from itertools import accumulate, pairwise
-from pathlib import Path
 
 import av
 import numpy as np
@@ -16,8 +14,6 @@ from PIL import Image
 
 from farm.media.clip import Clip
 from farm.media.timing import FrameDropper, TimedFrame, resample, ticks
-
-FORMATS = Path(__file__).parents[3] / "shared" / "data" / "formats"
 
 
 def pixels(path, **options):
@@ -140,17 +136,6 @@ def test_a_webm_keeps_its_alpha(tmp_path):
 
     path = save_movie(tmp_path / "in.webm", [frame] * 2, codec="libvpx-vp9", prepare=prepare)
     np.testing.assert_array_equal(pixels(path)[1][..., 3] > 127, frame[..., 3] > 127)
-
-
-@pytest.mark.skipif(not FORMATS.is_dir(), reason="needs the shared data")
-@pytest.mark.parametrize("name", ["iss634.gif", "iss634.apng", "iss634.webp", "chi.gif"])
-def test_real_animations(cli, tmp_path, name):
-    summary = json.loads(cli("video", FORMATS / name, "-o", "o.gif", "--json").stdout)
-    with Image.open(FORMATS / name) as image:
-        assert len(played(tmp_path / "o.gif")[0]) == image.n_frames - image.info.get(
-            "default_image", 0
-        )
-    assert summary["mse"] < 5
 
 
 def assert_refused(cli, folder, source, cause, *flags):

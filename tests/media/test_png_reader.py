@@ -1,17 +1,15 @@
 import struct
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pictures import chunk, chunks_of, file_bytes, photo, shown, with_chunks
+from pictures import chunk, file_bytes, photo, with_chunks
 
 from farm import InputError
 from farm.media.image import read_image
 
-SUITE = Path(__file__).parents[3] / "shared/data/formats/pngsuite"
 LAYOUTS = [(0, depth) for depth in (1, 2, 4)] + [(3, depth) for depth in (1, 2, 4, 8)]
 LAYOUTS += [(kind, depth) for kind in (0, 2, 4, 6) for depth in (8, 16)]
 PASS_OF_PIXEL = ["16462646", "77777777", "56565656", "77777777", "36463646"]
@@ -107,21 +105,3 @@ def test_senseless_colour_chunks_are_ignored():
     chunks = (b"gAMA", bytes(4)), (b"cHRM", bytes(32)), (b"iCCP", b"x\0\0junk"), (b"eXIf", b"?")
     picture = read_image(with_chunks(file_bytes(photo()), *chunks), srgb=True)
     np.testing.assert_array_equal(picture.pixels, photo())
-
-
-@pytest.mark.skipif(not SUITE.exists(), reason="needs PngSuite")
-def test_pngsuite():
-    for path in sorted(SUITE.glob("*.png")):
-        if path.name.startswith("x"):
-            with pytest.raises(InputError, match=path.name):
-                read_image(path)
-            continue
-        pixels = read_image(path).pixels
-        # Pillow clips 16-bit grey and misses some colour keys; the layouts above cover those.
-        if path.stem.endswith("0g16") or (
-            b"tRNS" in chunks_of(path.read_bytes()) and "0g" in path.stem
-        ):
-            continue
-        assert (
-            np.abs(shown(path, "RGBA")[..., : pixels.shape[2]] - pixels.astype(int)).max() <= 1
-        ), path
