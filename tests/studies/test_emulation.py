@@ -19,7 +19,7 @@ from farm.cluster.launcher import mpiexec_command
 from farm.media.samples import ASTRONAUT
 from farm.model.simulator import simulate
 from farm.model.topology import SCHEDULES, load_topology
-from farm.model.workload import Broadcast, Farm, Serial, Workload
+from farm.model.workload import Broadcast, Farm, Serial, Tasks, Workload
 from farm.papers import costs
 from farm.studies.emulation.bookings import Bookings
 from farm.studies.emulation.leader import Record
@@ -119,6 +119,22 @@ def test_record_by_record_the_emulator_takes_the_simulators_time(seed):
     modelled = simulate(workload, topology)
     phases = rehearsed(modelled, scale=1e12)
     assert [p.seconds for p in phases] == approx([p.seconds for p in modelled.phases], rel=1e-9)
+    assert_same_bytes(phases, modelled)
+
+
+@pytest.mark.parametrize(
+    ("shape", "tasks"),
+    [
+        ("hypercube", Tasks(count=64, seconds=0.5, send=5000)),
+        ("torus", Tasks(count=200, seconds=2, send=5000, receive=1000)),
+    ],
+    ids=["hypercube", "torus"],
+)
+def test_round_numbers_make_ties_which_both_break_alike(shape, tasks):
+    topology = load_topology("ideal", shape=shape, workers=15, bandwidth="10kB/s", latency="1ms")
+    modelled = simulate(Workload("equal tasks", [Farm("farm", (tasks,))]), topology)
+    phases = rehearsed(modelled)
+    assert phases[0].seconds == approx(modelled.farm_s)
     assert_same_bytes(phases, modelled)
 
 

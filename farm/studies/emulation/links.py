@@ -34,13 +34,15 @@ class LinkEnd:
     def __init__(self, neighbour: int, rules: LinkRules) -> None:
         self.neighbour, self.rules = neighbour, rules
         self.sent = Traffic()
-        self.queue: list[tuple[float, int, Packet]] = []
+        self.queue: list[tuple[float, float, int, Packet]] = []
         self._order = count()
         self._wire = Bookings()
         self._duplex = Bookings()  # Each end books the turns of both directions.
 
     def put(self, packet: Packet) -> None:
-        heapq.heappush(self.queue, (packet.runs[0].ready, next(self._order), packet))
+        heapq.heappush(
+            self.queue, (packet.runs[0].ready, packet.set_off, next(self._order), packet)
+        )
 
     def due(self) -> float:
         """When the first packet of the queue can go."""
@@ -51,7 +53,7 @@ class LinkEnd:
 
     def transmit(self) -> Packet:
         """Put the first packet on the wire, and stamp it with the times at which it arrives."""
-        packet = heapq.heappop(self.queue)[2]
+        set_off, packet = self.due(), heapq.heappop(self.queue)[-1]
         rules, size = self.rules, packet.record_size + self.rules.header
         runs, starts, end = [], [], 0.0
         for records, ready, whole in packet.runs:
@@ -75,7 +77,7 @@ class LinkEnd:
             self.sent.busy += wire
             self.sent.duplex_busy += turn
         self.sent.real_bytes += len(packet.data)
-        packet.runs, packet.starts = runs, starts
+        packet.runs, packet.starts, packet.set_off = runs, starts, set_off
         return packet
 
     def note_incoming(self, packet: Packet) -> None:

@@ -55,7 +55,7 @@ class Master(Processor):
 
     def _do_own(self, now: float) -> None:
         while self._arrivals and self._own_due() <= now:
-            arrival, _, message = heapq.heappop(self._arrivals)
+            arrival, *_, message = heapq.heappop(self._arrivals)
             if isinstance(message, Packet):
                 self._read(message, arrival)
             else:

@@ -57,6 +57,7 @@ class Packet:
     data: bytes
     runs: list[Run]
     starts: list[float]  # when each run took its turn on the last link that it crossed
+    set_off: float  # when its last hop, or its task, began; the earlier wins a tie
 
     @property
     def destination(self) -> int:
@@ -70,15 +71,8 @@ class Packet:
         # Named tuples pickle so slowly that they would double the cost of a hop.
         order = (*self.order[:4], *self.order.sends, *self.order.replies, *self.order[6:])
         runs = [*map(tuple, self.runs)]
-        return _unpickle, (
-            order,
-            self.is_result,
-            self.part,
-            self.parts,
-            self.data,
-            runs,
-            self.starts,
-        )
+        fields = self.is_result, self.part, self.parts, self.data, runs, self.starts, self.set_off
+        return _unpickle, (order, *fields)
 
 
 def _unpickle(order: Any, *fields: Any) -> Packet:

@@ -90,7 +90,7 @@ class Processor:
         self._slowest = max(machine.links, key=lambda link: link.byte_time)
         self.log = Log(traffic={other: link.sent for other, link in self._links.items()})
         self._waiting: dict[int, LinkEnd] = {}  # the links that have a queue
-        self._arrivals: list[tuple[float, int, Packet | Signal]] = []
+        self._arrivals: list[tuple[float, float, int, Packet | Signal]] = []
         self._sequence = count()
         self._parts: dict[int, dict[int, bytes]] = {}
         self._busy = Bookings()  # with messages
@@ -98,11 +98,11 @@ class Processor:
 
     def receive(self, source: int, message: Packet | Signal) -> None:
         if isinstance(message, Signal):
-            heapq.heappush(self._arrivals, (message.arrival, next(self._sequence), message))
+            self._await(message, message.arrival, message.arrival)
             return
         self._links[source].note_incoming(message)
         if message.destination == self.node:
-            heapq.heappush(self._arrivals, (message.runs[-1].whole, next(self._sequence), message))
+            self._await(message, message.runs[-1].whole, message.set_off)
         else:
             self._enqueue(message)
 
@@ -120,7 +120,7 @@ class Processor:
                 del self._waiting[neighbour]
 
     def state(self, now: float) -> State:
-        packets = (entry[2] for link in self._waiting.values() for entry in link.queue)
+        packets = (entry[-1] for link in self._waiting.values() for entry in link.queue)
         queued = sum(run.records for packet in packets for run in packet.runs if run.ready <= now)
         if self._is_computing(now):
             activity = "computing"
@@ -141,6 +141,9 @@ class Processor:
     def _is_computing(self, now: float) -> bool:
         raise NotImplementedError
 
+    def _await(self, message: Packet | Signal, arrival: float, set_off: float) -> None:
+        heapq.heappush(self._arrivals, (arrival, set_off, next(self._sequence), message))
+
     def _pay(self, ready: float, seconds: float, kind: int, task: int) -> float:
         """Spend time on messages as soon as this processor is free, and say when that is done."""
         return self._busy.book(ready, seconds)[-1][1]
@@ -151,7 +154,7 @@ class Processor:
             at = self._pay(at, records * self.machine.overhead, SEND, order.task)
             return at
 
-        self._send(order, False, data, ready)
+        self._send(order, False, data, ready, at)
 
     def _start_relaying(self, order: Order, data: bytes, at: float) -> None:
         """Pass a broadcast on to each of this node's receivers, when the one before has it."""
@@ -172,7 +175,12 @@ class Processor:
         self._waiting.setdefault(neighbour, self._links[neighbour]).put(packet)
 
     def _send(
-        self, order: Order, is_result: bool, data: bytes, ready: Callable[[int], float]
+        self,
+        order: Order,
+        is_result: bool,
+        data: bytes,
+        ready: Callable[[int], float],
+        set_off: float,
     ) -> None:
         """Cut an order or a result into packets. `ready(n)` says when its next n records can go."""
         number, size = order.replies if is_result else order.sends
@@ -186,7 +194,7 @@ class Processor:
                 ready(last - first - 2)
             runs.append(Run(1, at := ready(1), at))
             piece = data[len(data) * first // number : len(data) * last // number]
-            self._enqueue(Packet(order, is_result, part, len(cuts) - 1, piece, runs, []))
+            self._enqueue(Packet(order, is_result, part, len(cuts) - 1, piece, runs, [], set_off))
 
     def _records_per_packet(self, order: Order) -> int:
         """The same for both directions, which take turns on a link record by record."""

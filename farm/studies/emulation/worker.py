@@ -5,12 +5,26 @@ import math
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from farm.studies.emulation.messages import MASTER, News, Order, Packet, Signal
 from farm.studies.emulation.processor import COMPUTE, Machine, Processor, Span
 
 RunTask = Callable[[bytes, bytes], Future[bytes]]
 """Starts an order's real tasks, given its own data and that of the last broadcast."""
+
+
+class _Accepted(NamedTuple):
+    """An order that a worker holds. `real` gives the result of its real tasks, if it has any."""
+
+    order: Order
+    arrival: float
+    end: float
+    real: Future[bytes] | None
+
+    @property
+    def is_running(self) -> bool:
+        return self.real is not None and not self.real.done()
 
 
 class Worker(Processor):
@@ -22,42 +36,36 @@ class Worker(Processor):
         super().__init__(machine, node, real_bytes)
         self._run_task = run_task
         self._broadcast = b""
-        self._orders: deque[tuple[float, Order, Future[bytes] | None]] = deque()
+        self._orders: deque[_Accepted] = deque()
         self._announced: dict[int, bytes] = {}
         self._free = 0.0
 
     def _own_due(self) -> float:
         due = self._arrivals[0][0] if self._arrivals else math.inf
-        if self._orders and not self._is_running(self._orders[0][2]):
-            return min(due, self._orders[0][0])
+        if self._orders and not self._orders[0].is_running:
+            return min(due, self._orders[0].end)
         return due
-
-    @staticmethod
-    def _is_running(real: Future[bytes] | None) -> bool:
-        return real is not None and not real.done()
 
     def _do_own(self, now: float) -> None:
         while self._arrivals and self._arrivals[0][0] <= now:
-            arrival, _, message = heapq.heappop(self._arrivals)
+            arrival, *_, message = heapq.heappop(self._arrivals)
             if isinstance(message, Packet):
                 if (data := self._assemble(message)) is not None:
                     self._accept(message.order, data, arrival)
             elif message.news is News.ADMITTED:
-                self._send_result(message.order, self._announced.pop(message.order.task), arrival)
+                result = self._announced.pop(message.order.task)
+                self._send_result(message.order, result, arrival, arrival)
             else:
                 self._relay_next(arrival)
-        while self._orders and self._orders[0][0] <= now:
-            end, order, real = self._orders[0]
-            if self._is_running(real):
-                return
-            self._orders.popleft()
+        while self._orders and self._orders[0].end <= now and not self._orders[0].is_running:
+            order, arrival, end, real = self._orders.popleft()
             self.tasks_done += order.tasks
             result = real.result() if real else b""
             if order.announce:
                 self._announced[order.task] = result
                 self._signal(MASTER, News.ANNOUNCED, order, end)
             else:
-                self._send_result(order, result, end)
+                self._send_result(order, result, end, arrival)
 
     def _is_computing(self, now: float) -> bool:
         return bool(self._orders)
@@ -74,10 +82,10 @@ class Worker(Processor):
         self._free = start + order.work / self.machine.speeds[self.node]
         self.log.spans.append(Span(start, self._free, self.node, COMPUTE, order.task))
         real = self._run_task(data, self._broadcast) if self._run_task else None
-        self._orders.append((self._free, order, real))
+        self._orders.append(_Accepted(order, arrival, self._free, real))
 
-    def _send_result(self, order: Order, data: bytes, at: float) -> None:
-        self._send(order, True, data, lambda _: at)
+    def _send_result(self, order: Order, data: bytes, at: float, set_off: float) -> None:
+        self._send(order, True, data, lambda _: at, set_off)
 
     def _signal(self, node: int, news: News, order: Order, at: float) -> None:
         self.outbox.append((node, Signal(at + self.machine.latency(self.node, node), news, order)))
