@@ -1,6 +1,5 @@
 """`--emulate`, which `farm run` and `farm simulate` share."""
 
-import shutil
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,7 +47,7 @@ def start_ranks(
         ranks = pool.ranks if (pool := mpi_pool()) else 1
     limit = ranks or MAX_LOCAL_RANKS
     if needed > limit:
-        have = "the job has" if ranks else "the limit on one machine is"
+        have = "the job has" if ranks else "one machine starts at most"
         raise InputError(
             f"--emulate needs one MPI rank for each processor and switch, {needed:,} in all, but "
             f"{have} {limit:,}; start more ranks or model fewer --workers"
@@ -68,12 +67,10 @@ def run(
     from farm.studies.emulation.run import emulate
 
     check_emulation(simulation.workload, simulation.topology, scale)
-    pool, topology, terminal = mpi_pool(), simulation.topology, error_terminal()
+    pool, topology = mpi_pool(), simulation.topology
     assert pool
-    view = None
-    if live or (live is None and terminal):
-        size = terminal or shutil.get_terminal_size()
-        view = LiveView(topology.network.names, simulation.farm_s, size)
+    shown = error_terminal() if live is None else live
+    view = LiveView(topology.network.names, simulation.farm_s) if shown else None
     try:
         modelled = simulation.workload, topology, simulation.variation
         return Comparison(

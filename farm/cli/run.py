@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 PAPER = TwoLayerSettings()
 USUAL_RANKS = 17
 MACHINE_KEYS = (
-    *("workers", "shape", "latency", "bandwidth", "duplex", "routing"),
+    *("workers", "shape", "max_links", "latency", "bandwidth", "duplex", "routing"),
     *("overhead", "messages", "prefetch", "speeds"),
 )
 
@@ -42,7 +42,9 @@ MACHINE_KEYS = (
     ],
     {
         "The two-layer LVQ": "--batches --batch-size --colors --passes --merge-passes --merge",
-        "The modelled machine": " ".join(f"--{key}" for key in ("topology", *MACHINE_KEYS)),
+        "The modelled machine": " ".join(
+            f"--{key.replace('_', '-')}" for key in ("topology", *MACHINE_KEYS)
+        ),
         "Where the tasks really run": "--backend --ranks --threads",
         "Rarely needed": "--seed --baseline --live --save-workload",
     },
@@ -73,6 +75,7 @@ def command(
     topology: flags.TopologyFlag = DEFAULT,
     workers: flags.Workers = None,
     shape: flags.Shape = None,
+    max_links: flags.MaxLinks = None,
     latency: flags.Latency = None,
     bandwidth: flags.Bandwidth = None,
     duplex: flags.Duplex = None,

@@ -103,6 +103,9 @@ class Dispatcher:
         if order.handed_back:
             heapq.heappush(self._waiting, (order.task + order.tasks, order.handed_back))
             self.remaining += order.handed_back
+        if not order.tasks:  # The worker is still at a long task.
+            self._wanted = 1
+            return
         if self._auto:
             seconds = order.work / self._speeds[order.worker]
             size, stage = max(order.sends.total, order.replies.total), self._stage
@@ -133,6 +136,7 @@ class Dispatcher:
             sends=Records(max(sends), sum(sent) / max(sends)),
             replies=Records(max(replies), sum(received) / max(*replies, 1)),
             handed_back=len(chunk) - done,
+            patience=schedule.STUCK_SLICES * self._slice,
             acknowledge=paced and sum(sent) >= schedule.LARGE_BYTES,
             announce=paced and sum(received) >= schedule.LARGE_BYTES,
         )

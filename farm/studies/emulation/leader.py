@@ -58,7 +58,7 @@ class Leader:
         self._left = deque(self.stages)
         self._ends: list[float] = []
         self._wall_ends: list[float] = []
-        self._states = [State("idle", 0, 0)] * len(machine.parents)
+        self._states = [State("idle", 0, 0, 0)] * len(machine.parents)
         self._show_at = 0.0
         with ExitStack() as ending:
             ending.callback(self._tell_all, Tag.STOP)

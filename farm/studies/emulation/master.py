@@ -86,7 +86,7 @@ class Master(Processor):
             end = self._pay(max(run.ready, end), run.records * overhead, RECEIVE, order.task)
         if (result := self._assemble(packet)) is None:
             return
-        if self._data:
+        if self._data and order.tasks:
             self.results[order.task] = result
         if order.announce:
             self._dispatcher.results.note_arrival(order, arrival)

@@ -1,5 +1,6 @@
 """What the emulated processors send to each other."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -29,6 +30,7 @@ class Order(NamedTuple):
     sends: Records
     replies: Records = Records(0, 0.0)
     handed_back: int = 0  # further tasks, which the worker returns unstarted
+    patience: float = math.inf  # If its work takes longer, they go back then, ahead of the result.
     sender: int = MASTER
     acknowledge: bool = False  # The sender waits to hear of its arrival.
     announce: bool = False  # The result waits until the master admits it.

@@ -68,6 +68,7 @@ class Log:
 class State(NamedTuple):
     activity: str
     tasks_done: int
+    forwarded: int  # records of other processors
     queued: int  # records that wait for a link
 
 
@@ -81,7 +82,7 @@ class Processor:
     def __init__(self, machine: Machine, node: int, real_bytes: bool) -> None:
         self.machine, self.node, self.real_bytes = machine, node, real_bytes
         self.outbox: list[tuple[int, Packet | Signal]] = []
-        self.tasks_done = 0
+        self.tasks_done = self._forwarded = 0
         self._child_towards = machine.next_hops.get(node, {})
         rules = {child: machine.links[child] for child in self._child_towards.values()}
         if node != MASTER:
@@ -104,6 +105,7 @@ class Processor:
         if message.destination == self.node:
             self._await(message, message.runs[-1].whole, message.set_off)
         else:
+            self._forwarded += sum(run.records for run in message.runs)
             self._enqueue(message)
 
     def due(self) -> float:
@@ -130,7 +132,7 @@ class Processor:
             activity = (
                 "sending" if any(end.busy_at(now) for end in self._links.values()) else "idle"
             )
-        return State(activity, self.tasks_done, queued)
+        return State(activity, self.tasks_done, self._forwarded, queued)
 
     def _own_due(self) -> float:
         raise NotImplementedError

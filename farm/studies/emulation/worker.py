@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from farm.studies.emulation.messages import MASTER, News, Order, Packet, Signal
+from farm.studies.emulation.messages import MASTER, News, Order, Packet, Records, Signal
 from farm.studies.emulation.processor import COMPUTE, Machine, Processor, Span
 
 RunTask = Callable[[bytes, bytes], Future[bytes]]
@@ -79,10 +79,21 @@ class Worker(Processor):
             self._start_relaying(order, data, arrival)
             return
         start = max(arrival, self._free)
-        self._free = start + order.work / self.machine.speeds[self.node]
+        seconds = order.work / self.machine.speeds[self.node]
+        self._free = start + seconds
+        if order.handed_back and seconds > order.patience:
+            order = self._hand_back(order, start + order.patience, arrival)
         self.log.spans.append(Span(start, self._free, self.node, COMPUTE, order.task))
         real = self._run_task(data, self._broadcast) if self._run_task else None
         self._orders.append(_Accepted(order, arrival, self._free, real))
+
+    def _hand_back(self, order: Order, at: float, set_off: float) -> Order:
+        """Return the tasks that will not be started in an empty message, and keep the others."""
+        empty, first = Records(1, 0.0), order.task + order.tasks
+        rest = Order(self.node, first, 0, 0.0, empty, empty, order.handed_back)
+        self._send_result(rest, b"", at, set_off)
+        size = order.sends.size * order.tasks / (order.tasks + order.handed_back)
+        return order._replace(sends=order.sends._replace(size=size), handed_back=0)
 
     def _send_result(self, order: Order, data: bytes, at: float, set_off: float) -> None:
         self._send(order, True, data, lambda _: at, set_off)
