@@ -23,7 +23,7 @@ Scale = Annotated[
         "--emulate",
         metavar="SCALE",
         help="Also run the modelled machine on MPI ranks, one per processor, passing each message "
-        "hop by hop. One modelled second lasts SCALE real seconds, as in 0.03.",
+        "hop by hop. One modelled second takes SCALE real seconds, such as 0.03.",
     ),
 ]
 Live = Annotated[

@@ -23,7 +23,11 @@ def command(
     context: typer.Context,
     image: Annotated[
         Path | None,
-        typer.Argument(help="The image of Table 1.", show_default="a bundled photograph"),
+        typer.Argument(
+            metavar="[IMAGE]",
+            help="The image for the first paper's table of errors.",
+            show_default="a bundled photograph",
+        ),
     ] = None,
     sequence: Annotated[
         Path | None,
@@ -34,10 +38,11 @@ def command(
         ),
     ] = None,
     frames: Annotated[
-        int, typer.Option(min=1, max=1000, help="How many of the sequence's first frames to use.")
+        int,
+        typer.Option(min=1, max=1000, help="Number of frames to use, from the sequence's start."),
     ] = 50,
     seeds: Annotated[
-        int, typer.Option(min=1, max=1000, help="Runs of each random method in Table 1.")
+        int, typer.Option(min=1, max=1000, help="Number of runs of each randomised method.")
     ] = 5,
     seed: Seed = 0,
     threads: Threads = None,
@@ -45,7 +50,7 @@ def command(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Reproduce both papers, and show what holds and what does not.
+    """Reproduce the two papers, and report which claims hold.
 
     They are "Two-layer learning vector quantizer for color image quantization" by Kotropoulos, Augé
     and Pitas, and "Self organizing map for adaptive nonstationary clustering" by González, Graña,

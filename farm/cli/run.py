@@ -36,7 +36,7 @@ MACHINE_KEYS = (
 
 @help_page(
     [
-        "farm run photo.png -o indexed.png --report run.html",
+        "farm run photo.png -o small.png --report run.html",
         "farm run --merge weighted --messages batch",
         "farm run --shape chain --bandwidth 10kB/s --emulate 0.03",
     ],
@@ -52,12 +52,18 @@ MACHINE_KEYS = (
 def command(
     context: typer.Context,
     image: Annotated[
-        Path | None, typer.Argument(help="An image file.", show_default="a bundled photograph")
+        Path | None,
+        typer.Argument(
+            metavar="[IMAGE]", help="An image file.", show_default="a bundled photograph"
+        ),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write an indexed PNG.")
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Write the result as a palette PNG."),
     ] = None,
-    batches: Annotated[int, typer.Option(help="Number of first-layer tasks.")] = PAPER.batches,
+    batches: Annotated[
+        int, typer.Option(help="Number of batches of training pixels. Each is one task.")
+    ] = PAPER.batches,
     batch_size: Annotated[int, typer.Option(help="Random pixels per batch.")] = PAPER.batch_size,
     colors: Colors = PAPER.colors,
     passes: Annotated[int, typer.Option(help="Passes of the first layer.")] = PAPER.passes,
@@ -67,8 +73,9 @@ def command(
     merge: Annotated[
         Merge,
         typer.Option(
-            help="The second layer: the paper's, with one of its two similarity tests, or a "
-            "farmed one that weights classes by their pixel counts (use it with --messages batch)."
+            help="How the second layer merges the batches. proximity and statistical are the "
+            "paper's two tests, and run on the master. weighted runs on the workers, and weights "
+            "each colour by its pixel count; use it with --messages batch."
         ),
     ] = PAPER.merge,
     seed: Seed = PAPER.seed,
@@ -85,27 +92,32 @@ def command(
     prefetch: flags.Prefetch = None,
     speeds: flags.Speeds = None,
     backend: Annotated[
-        Literal["mpi", "local"], typer.Option(help="MPI ranks, or threads of this process.")
+        Literal["mpi", "local"],
+        typer.Option(help="Run the tasks on MPI ranks (mpi) or on threads (local)."),
     ] = "mpi",
     ranks: Annotated[
         int | None,
         typer.Option(
             min=1,
             max=MAX_LOCAL_RANKS,
-            help="Ranks to start, counting the master, when no launcher has started any.",
-            show_default=f"one per modelled processor; without --emulate, at most {USUAL_RANKS}",
+            help="Number of ranks to start, including the master. Ignored under mpiexec or srun.",
+            show_default=f"one per modelled processor, at most {USUAL_RANKS} without --emulate",
         ),
     ] = None,
     threads: Threads = None,
     emulate: emulation.Scale = None,
     live: emulation.Live = None,
     baseline: Annotated[
-        bool, typer.Option(help="Also run the single-layer LVQ, to compare its error.")
+        bool, typer.Option(help="Also run the single-layer LVQ, and compare the errors.")
     ] = True,
     report: flags.Report = None,
     trace: flags.Trace = None,
     save_workload: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the workload for farm simulate.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write the workload for farm simulate. It is computed, not measured.",
+        ),
     ] = None,
     force: Force = False,
     json: Json = False,
