@@ -59,7 +59,7 @@ class LinkEnd:
         for records, ready, whole in packet.runs:
             wire, turn = records * size * rules.byte_time, records * size * rules.duplex_byte_time
             free = start = turn_end = self._wire.free_at(max(ready, end))
-            if turn:
+            if rules.duplex_byte_time:
                 taken = self._duplex.book(free, turn)
                 start, turn_end = taken[0][0], taken[-1][1]
             starts.append(start)
