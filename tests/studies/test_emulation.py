@@ -247,6 +247,8 @@ def test_real_pixels_go_only_between_neighbours_and_give_the_same_image(spied, c
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     rows = [event["pid"] for event in events if event["name"] == "mapping" and "args" in event]
     assert sorted(rows) == [1] * 256 + [2] * 256
+    links = [event["args"] for event in events if "busy_s" in event.get("args", ())]
+    assert links == answer["emulated"]["links"]
     assert "Emulated timeline" in (tmp_path / "page.html").read_text()
 
 
@@ -275,15 +277,8 @@ def test_a_scale_that_no_host_can_follow_is_refused_with_a_better_one(launch, tm
 
 def test_a_task_that_fails_ends_the_job_with_its_error(tmp_path):
     script = SPY.replace("main()", "ranks._run_tasks = lambda *_: 1 / 0; main()")
-    command = [
-        *mpiexec_command(2),
-        sys.executable,
-        "-c",
-        script,
-        "run",
-        "--workers=1",
-        "--emulate=1",
-    ]
+    job = "run", "--workers=1", "--emulate=1"
+    command = [*mpiexec_command(2), sys.executable, "-c", script, *job]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stdout) == (1, "")
     assert "rank 1 failed during the emulation: ZeroDivisionError" in done.stderr

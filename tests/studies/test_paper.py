@@ -60,19 +60,15 @@ def test_a_method_without_randomness_runs_once_for_all_seeds(monkeypatch):
         assert runs.count(entry) == 1 + differs
 
 
-def test_a_sequence_and_an_exact_image_of_ones_own(cli, tmp_path):
+def test_ones_own_sequence_and_exact_image_on_an_ascii_terminal(launch, tmp_path):
     (tmp_path / "frames").mkdir()
     for number in range(4):
         Image.new("RGB", (9, 7), (number, 0, 0)).save(tmp_path / "frames" / f"{number}.png")
-    done = cli("paper", "frames/1.png", "--sequence", "frames", "--frames", 3, "--seeds", 1)
+    flags = "--sequence", "frames", "--frames", 3, "--seeds", 2
+    done = launch("paper", "frames/1.png", *flags, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0, done.stderr
     assert "3 frames of frames" in done.stdout
     assert "not a validation" in " ".join(done.stdout.split())
-
-
-def test_a_terminal_without_the_plus_minus_sign_still_gets_the_tables(launch):
-    done = launch("paper", "--seeds", 2, env=os.environ | {"PYTHONIOENCODING": "ascii"})
-    assert done.returncode == 0, done.stderr
     assert r"\xb1" in done.stdout
 
 

@@ -1,5 +1,6 @@
 """An emulation beside its simulation: as figures, as text, as a trace, and on a page."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,8 @@ from farm.studies.emulation.run import Emulation
 
 if TYPE_CHECKING:
     from farm.report.page import Section
+
+_LINKS_PROCESS = 3  # in a trace, after the two timelines
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Comparison:
         print(f"\n{self._verdict()}")
 
     def write_trace(self, path: AnyPath) -> None:
-        write_trace(path, self._timeline(), self.model)
+        write_trace(path, self._timeline(), self.model, more=self._link_events())
 
     def sections(self) -> list["Section"]:
         """What a report gains."""
@@ -142,6 +145,19 @@ class Comparison:
                 }
             )
         return rows
+
+    def _link_events(self) -> Iterator[dict[str, Any]]:
+        """A track of a trace for each link, with one event that holds its totals."""
+        label, seconds = {"ph": "M", "pid": _LINKS_PROCESS}, self.emulation.record.ends[-1]
+        yield label | {"name": "process_name", "args": {"name": "emulated links"}}
+        for track, link in enumerate(self._links(), 1):
+            yield label | {"name": "thread_name", "tid": track, "args": {"name": link["link"]}}
+            name = (
+                f"{link['bytes_down']:,} B down, {link['bytes_up']:,} B up, "
+                f"busy for {show_seconds(link['busy_s'])}"
+            )
+            span = {"ph": "X", "pid": _LINKS_PROCESS, "tid": track, "ts": 0, "dur": seconds * 1e6}
+            yield span | {"name": name, "args": link}
 
     def _link_rows(self) -> Rows:
         return [
