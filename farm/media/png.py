@@ -1,4 +1,7 @@
-"""A PNG reader: faster than Pillow, exact at 16 bits, and strict about checksums."""
+"""A PNG reader that is exact at 16 bits, keeps HDR chunks and is strict about checksums.
+
+docs/benchmarks/reading.md compares it with Pillow.
+"""
 
 import io
 import struct
