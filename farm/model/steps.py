@@ -130,8 +130,9 @@ def _varied(step: Step, variation: Variation, random: "np.random.Generator | Non
         groups, counts = np.repeat(groups, counts), np.ones(step.tasks, np.int64)
         groups["work"] *= _factors(variation, step.tasks, random)
     if variation.longest_first:
-        order = np.argsort(-groups["work"], kind="stable")
-        groups, counts = groups[order], counts[order]
+        # Random times have no ties, and the quicker sort keeps Ctrl-C prompt.
+        order = np.argsort(-groups["work"], kind=None if variation.cv else "stable")
+        groups, counts = groups.take(order), counts.take(order)
     groups["end"] = counts.cumsum()
     return replace(step, groups=groups)
 

@@ -89,10 +89,14 @@ class TaskTable(Sequence[Tasks]):
             tasks = [tasks]
         if isinstance(tasks, str) or not isinstance(tasks, Iterable):
             raise InputError(f"expected a list of tasks or of their times, not {tasks!r}")
-        rows = [vars(row) if type(row) is Tasks else row for row in tasks]
-        if dict not in set(map(type, rows)):
+        if getattr(tasks, "dtype", object) != object:  # noqa: E721 - An array of numbers.
+            return cls({"seconds": tasks})
+        rows = [*tasks]
+        if not (kinds := set(map(type, rows))) & {dict, Tasks}:
             return cls({"seconds": rows})
-        rows = [row if type(row) is dict else {"seconds": row} for row in rows]
+        if kinds != {dict}:
+            rows = [vars(row) if type(row) is Tasks else row for row in rows]
+            rows = [row if type(row) is dict else {"seconds": row} for row in rows]
         if not (used := set().union(*rows)) <= TASK_KEYS.keys():  # Other spellings, or mistakes.
             rows = [*keys.list_of(lambda row: keys.read_table(row, TASK_KEYS))(rows)]
             used = set().union(*rows)

@@ -84,7 +84,7 @@ def seconds(value: Any) -> float:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     elif isinstance(value, str):
-        if plain := _PLAIN_TIME.fullmatch(value):  # Most of a long list.
+        if plain := _PLAIN_TIME.fullmatch(value):  # Most of a long workload.
             return _in_seconds(float(plain[1]), plain[2])
         text = _cleaned(value)
         if clock := _CLOCK.fullmatch(text):

@@ -1,12 +1,14 @@
 """Task times as spreadsheets, GNU parallel and Slurm save them."""
 
 import json
+import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.errors import InputError
+from farm.model import units
 from farm.model.task_times import read_task_times
 
 TIMES = [12.5, 90, 1234.25]
@@ -69,6 +71,17 @@ def test_any_table_reads_back(tmp_path_factory, times, marks, title):
     path = tmp_path_factory.getbasetemp() / "table.csv"
     path.write_text(title + "\n".join(marks[0].join(row).replace(".", marks[1]) for row in rows))
     assert read_task_times(path).seconds == times
+
+
+@pytest.mark.parametrize(
+    "form", ["{a}.{b}ms", "{a}:{b}:07.5", "{a}-03:{b}", "{a}h{b}m", "{a}e-{b}s"]
+)
+def test_long_lists_read_as_each_time_does_alone(read, form):
+    rng = random.Random(0)
+    cells = [form.format(a=rng.randrange(200), b=rng.randrange(15)) for _ in range(1200)]
+    assert read("\n".join(cells)).seconds == pytest.approx([*map(units.seconds, cells)], rel=1e-14)
+    with pytest.raises(InputError, match="line 1203: -3s is negative"):
+        read("\n".join(['"the\ntimes"', *cells, "-3s"]))
 
 
 def test_a_column_by_name_or_number(read):

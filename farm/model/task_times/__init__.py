@@ -1,36 +1,17 @@
 """Reads users' task times: a plain list, CSV, a GNU parallel job log, or Slurm's `sacct -P`."""
 
 import re
-from array import array
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from farm.errors import InputError
 from farm.model import keys, units
 from farm.model.task_times.cells import looks_like_time, read_seconds, unit_of, with_whole_clocks
-from farm.model.task_times.table import (
-    MISSING,
-    TIME_NAME,
-    Row,
-    Table,
-    find_table,
-    is_blank,
-    is_comment,
-)
+from farm.model.task_times.rows import task_cells
+from farm.model.task_times.table import TIME_NAME, Table, find_table
 
 _MOMENT_NAME = re.compile(r"start|(?<![a-z])end|begin|finish|stamp|date|submit|limit|timeout")
 _COUNTER_NAME = re.compile(r"((task|job)?[ _]?(id|no|nr|number)?|index|seq|#)\.?")
-_SUMMARY = re.compile(
-    r"(grand |sub)?(totals?|sum(me)?|mean|average|avg|median|min(imum)?|max(imum)?|gesamt)"
-    r"( time| \(.*\))?:?",
-    re.IGNORECASE,
-)
-_UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "REQUEUED", "RESIZING")
-_SLURM_STEP = re.compile(r"\d[\d_+]*\.(batch|extern|ba\+|ex\+)")
-
-Rows = Iterable[tuple[int, Row]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +26,7 @@ def read_task_times(path: Path | str, column: str | int | None = None) -> TaskTi
     with keys.naming(path):
         # Only the times matter, so names in another encoding do no harm.
         text = keys.read_text(Path(path), errors="replace")
-        if "\0" in text[:20]:
+        if "\0" in text:
             raise InputError("the file is not UTF-8 text; save it as CSV in UTF-8")
         if text[:1] == "[" and text.rstrip()[-1] == "]":  # A list as Python or JSON writes it.
             text = text.rstrip()[1:-1].replace(",", "\n").replace("'", '"')
@@ -54,20 +35,13 @@ def read_task_times(path: Path | str, column: str | int | None = None) -> TaskTi
             table = find_table("\n".join(table.sample[0]), False)  # All the times on one line.
         names = [name.lower() for name in table.heading]
         place = _choose_column(table, names, column)
-        remarks: Counter[str] = Counter()
-        rows: Rows = table.rows()
-        if {"seq", "jobruntime"} <= set(names):
-            rows = _parallel_jobs(rows, names, place, remarks)
-        elif (job_id := _slurm_id_column(table, names)) is not None:
-            rows = _slurm_jobs(rows, names, job_id, place, remarks)
-        cells, lines = _column_cells(table, rows, place, remarks)
-        heading = table.heading[place] if place < len(names) else ""
-        cells = with_whole_clocks(cells, heading)
-        seconds = read_seconds(cells, lines, unit_of(heading), table.separator == ";")
+        found, heading = task_cells(table, place), "".join(table.heading[place : place + 1])
+        cells = with_whole_clocks(found.cells, heading)
+        seconds = read_seconds(cells, found.lines, unit_of(heading), table.separator == ";")
     mean, longest = (units.show_seconds(time) for time in (sum(seconds) / len(cells), max(seconds)))
     source = f"the column {heading!r}" if heading else Path(path).name
     said = [f"Read {len(seconds):,} task times from {source}: mean {mean}, longest {longest}."]
-    said += [remark.format(f"{count:,}") for remark, count in remarks.items() if count]
+    said += [remark.format(f"{count:,}") for remark, count in found.remarks.items() if count]
     return TaskTimes(seconds, " ".join(said))
 
 
@@ -105,87 +79,3 @@ def _counts_rows(label: str, cells: list[str]) -> bool:
     if label:
         return bool(_COUNTER_NAME.fullmatch(label.lower()))
     return any(cells == [*map(str, range(first, first + len(cells)))] for first in (0, 1))
-
-
-def _parallel_jobs(rows: Rows, names: list[str], time: int, remarks: Counter[str]) -> Rows:
-    """The last run of each job. The log is in the order of their ends, so sort it as they began."""
-    number, status = names.index("seq"), names.index("exitval") if "exitval" in names else None
-    last_place, jobs, failed, runs = max(number, time, status or 0), {}, set(), 0
-    for line, row in rows:
-        if len(row) > last_place and row[number].strip().isdecimal():
-            jobs[job := int(row[number])] = line, row[time]
-            runs += 1
-            if status and row[status].strip() != "0":
-                failed.add(job)
-            elif failed:
-                failed.discard(job)
-        elif not is_blank(row) and names[0] != row[0].strip().lower():
-            remarks["Left out {} lines that are not jobs."] += 1
-    remarks["Left out {} earlier runs of jobs that were run again."] = runs - len(jobs)
-    remarks["{} of them failed, and count with the time that they ran."] = len(failed)
-    return ((line, [cell] * (time + 1)) for line, cell in map(jobs.__getitem__, sorted(jobs)))
-
-
-def _slurm_id_column(table: Table, names: list[str]) -> int | None:
-    for place, name in enumerate(names):
-        if name in ("jobid", "jobidraw"):
-            return place
-    for row in table.sample:
-        for place, cell in enumerate(row):
-            if _SLURM_STEP.fullmatch(cell):
-                return place
-    if "elapsed" in names and any("batch" in row or "extern" in row for row in table.sample):
-        raise InputError("jobs cannot be told from their steps; run sacct with -X or with JobID")
-    return None
-
-
-def _slurm_jobs(
-    rows: Rows, names: list[str], job_id: int, time: int, remarks: Counter[str]
-) -> Iterator[tuple[int, Row]]:
-    """Jobs that have ended. A job's steps, such as 123.batch, repeat its time."""
-    state_at = names.index("state") if "state" in names else None
-    last_place = max(job_id, time)
-    for line, row in rows:
-        if len(row) > last_place and row[job_id][:1].isdigit():
-            if "." in row[job_id]:
-                remarks["Left out {} job steps."] += 1
-                continue
-            state = "COMPLETED" if state_at is None or state_at >= len(row) else row[state_at]
-            state = state.strip().upper()
-            never_ran = "[" in row[job_id] or (state != "COMPLETED" and not row[time].strip("0:"))
-            if never_ran or state in _UNFINISHED:
-                remarks["Left out {} jobs that have not run to an end."] += 1
-                continue
-            if state != "COMPLETED":
-                remarks["{} of them failed, and count with the time that they ran."] += 1
-            if row[time].count(":") == 1:  # To Slurm this is minutes and seconds.
-                row[time] = f"0:{row[time]}"
-        yield line, row
-
-
-def _column_cells(
-    table: Table, rows: Rows, place: int, remarks: Counter[str]
-) -> tuple[list[str], array]:
-    """The column's cells with their lines, without blanks, repeated headings and totals."""
-    cells, lines = [], array("q")
-    last_rows: deque[Row] = deque(maxlen=8)
-    width = len(table.heading) if table.heading and table.separator in ",; " else 0
-    for line, row in rows:
-        cell = row[place].strip() if place < len(row) else ""
-        if not cell[:1].isdigit() or row[0][:1] == "#":
-            if is_blank(row) or is_comment(row) or [cell] == table.heading[place : place + 1]:
-                continue
-            if cell.lower() in MISSING:
-                remarks["Left out {} rows that have no time."] += 1
-                continue
-        if width and len(row) > width and any(map(str.strip, row[width:])):
-            raise InputError(f"line {line} has {len(row)} cells, but the heading has {width}")
-        cells.append(cell)
-        lines.append(line)
-        last_rows.append(row)
-    while last_rows and any(_SUMMARY.fullmatch(cell.strip()) for cell in last_rows.pop()[:2]):
-        remarks["Left out {} rows of totals."] += 1
-        del cells[-1], lines[-1]
-    if not cells:
-        raise InputError("found no times of finished tasks")
-    return cells, lines

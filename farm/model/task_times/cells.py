@@ -1,12 +1,16 @@
 """One column's cells as seconds, with the decimal mark and the unit that the column uses."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+
+import numpy as np
 
 from farm.errors import InputError
 from farm.model import units
 
+_MANY = 100
 _GROUP_MARKS = " '\u2019\u202f\u2009"
 _GROUPING = re.compile(rf"[{_GROUP_MARKS}](?<=\d.)(?=\d{{3}}(?!\d))")
 _NUMBER = re.compile(r"-?(\d{1,3}([.,]\d{3})+|\d*)([.,]\d+)?|\d+:\d\d")
@@ -67,16 +71,43 @@ def read_seconds(
         for extreme in (min(numbers), max(numbers), sum(numbers) / len(numbers)):
             units.number(extreme)
         return numbers if scale == 1 else [number * scale for number in numbers]
-    known = dict.fromkeys(cells, 0.0)
-    for cell in known:
-        try:
-            is_bare = scale != 1 and not cell.strip("0123456789.eE+-")
-            known[cell] = units.seconds(cell) * (scale if is_bare else 1)
-        except ValueError as error:
-            place = cells.index(cell)
-            reason = str(error).replace(cell, written[place])
-            raise InputError(f"line {lines[place]}: {reason}") from error
-    return [*map(known.__getitem__, cells)]
+
+    def read(cell: str) -> float:
+        is_bare = not cell.strip("0123456789.eE+-")
+        return units.seconds(cell) * (scale if is_bare else 1)
+
+    seconds = np.empty(len(cells))
+    for pattern, places in _by_pattern(cells).items():
+        with suppress(ValueError):
+            if len(places) >= _MANY and not re.search("[eE][-+]?0", pattern):
+                seconds[places] = _read_alike([cells[place] for place in places], pattern, read)
+                continue
+        for place in places:
+            try:
+                seconds[place] = read(cells[place])
+            except ValueError as error:
+                reason = str(error).replace(cells[place], written[place])
+                raise InputError(f"line {lines[place]}: {reason}") from error
+    return seconds.tolist()
+
+
+def _by_pattern(cells: Sequence[str]) -> dict[str, list[int]]:
+    """The places of the cells that differ only in their digits, as all of 00:00:00 do."""
+    patterns = "\0".join(cells).translate(str.maketrans("123456789", "0" * 9)).split("\0")
+    places = defaultdict(list)
+    for place, pattern in enumerate(patterns):
+        places[pattern].append(place)
+    return places
+
+
+def _read_alike(cells: list[str], pattern: str, read: Callable[[str], float]) -> np.ndarray:
+    """In one pattern, each digit is worth a fixed time. So a million need only a few parses."""
+    places = [place for place, character in enumerate(pattern) if character == "0"]
+    if read(pattern):
+        raise ValueError("it has digits of another script")
+    worth = [read(f"{pattern[:place]}1{pattern[place + 1 :]}") for place in places]
+    characters = np.array(cells, f"U{len(pattern)}").view(np.uint32).reshape(len(cells), -1)
+    return ((characters[:, places] - ord("0")) * worth).sum(axis=1)
 
 
 def _with_decimal_points(column: str, lines: Sequence[int], semicolons: bool) -> str:

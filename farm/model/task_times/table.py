@@ -3,17 +3,20 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import dropwhile, islice
+from itertools import accumulate, chain, islice, starmap
+from operator import itemgetter
 from statistics import median_low
 
 from farm.errors import InputError
 from farm.model.task_times.cells import looks_like_time
 
 SAMPLE_ROWS = 200
+_BLOCK_ROWS = 500
 _SEPARATORS = ("\t", "|", ";", ",", " ")
-_RULE = re.compile(r"[-=+: ]*")
+_RULE = re.compile(r"[-=+:\s]*")
 # A number among words, infinity, or a spreadsheet's error such as #DIV/0!
 _VALUE = re.compile(r"(^| )\d[\d.,]*$|^-?inf$|^#[A-Z/0]+[!?]$")
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -23,6 +26,8 @@ TIME_NAME = re.compile(
 )
 
 Row = list[str]
+# Rows with the numbers of their lines. Checking many at once is several times faster.
+Block = tuple[Sequence[int], list[Row]]
 
 
 @dataclass(frozen=True)
@@ -36,15 +41,18 @@ class Table:
     sample: list[Row]
     """The first rows of data."""
 
-    def rows(self) -> Iterator[tuple[int, Row]]:
-        """Each row after the heading, with the number of its line."""
-        return dropwhile(lambda row: row[0] <= self.heading_line, _rows(self.text, self.separator))
+    def blocks(self) -> Iterator[Block]:
+        """The rows after the heading."""
+        for lines, rows in _blocks(self.text, self.separator):
+            if (start := bisect(lines, self.heading_line)) < len(rows):
+                yield lines[start:], rows[start:]
 
 
 def find_table(text: str, numbered_columns: bool) -> Table:
     """`numbered_columns` says that the user named a column by its number, so there are several."""
     separator = _separator(text, numbered_columns)
-    stripped = ((line, [cell.strip() for cell in row]) for line, row in _rows(text, separator))
+    numbered = chain.from_iterable(starmap(zip, _blocks(text, separator)))
+    stripped = ((line, [cell.strip() for cell in row]) for line, row in numbered)
     rows = [*islice(((line, row) for line, row in stripped if not is_blank(row)), SAMPLE_ROWS)]
     timed = [place for place, (_, row) in enumerate(rows) if _has_time(row)]
     if not timed:
@@ -71,29 +79,32 @@ def is_comment(row: Row) -> bool:
     return bool(row) and bool(re.match(r"\s*#(?!\d|[A-Z/0]+[!?]$)", row[0]))
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, Row]]:
-    if separator == " ":
-        yield from enumerate(map(str.split, text.split("\n")), 1)
-        return
+def _blocks(text: str, separator: str) -> Iterator[Block]:
+    stream = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # Smaller than a StringIO.
     # Logs quote nothing, and a stray quote in a command must not swallow the lines after it.
     is_log = (separator == "|" and text[:1] != '"') or text.startswith("Seq\t")
-    reader = csv.reader(
-        io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"),  # A quarter of StringIO's memory.
-        delimiter=separator or "\t",
-        quoting=csv.QUOTE_NONE if is_log else csv.QUOTE_MINIMAL,
-        skipinitialspace=True,
-        strict=True,
-    )
+    last = 0
+    if is_log or separator == " ":
+        mark = separator.strip(" ") or None
+        while rows := [line.split(mark) for line in islice(stream, _BLOCK_ROWS)]:
+            yield range(last + 1, last + len(rows) + 1), rows
+            last += len(rows)
+        return
+    reader = csv.reader(stream, delimiter=separator or "\t", skipinitialspace=True, strict=True)
     try:
-        for row in reader:
-            yield reader.line_num, row
+        while rows := [*islice(reader, _BLOCK_ROWS)]:
+            lines: Sequence[int] = range(last + 1, reader.line_num + 1)
+            if len(lines) > len(rows):  # A quoted cell has several lines.
+                lines = [last + at for at in accumulate(1 + "".join(r).count("\n") for r in rows)]
+            last = reader.line_num
+            yield lines, rows
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: not valid CSV: {error}") from error
 
 
 def _separator(text: str, numbered_columns: bool) -> str:
-    lines = [line.strip(" ") for line in text[:1_000_000].split("\n")]
-    lines = [line for line in lines if line and not is_comment([line])][:SAMPLE_ROWS]
+    trimmed = (line.strip(" ") for line in text[:1_000_000].split("\n"))
+    lines = [*islice((line for line in trimmed if line and not is_comment([line])), SAMPLE_ROWS)]
     # Titles have no say, and neither does what is in quotes.
     data = [re.sub(r'"[^"]*"', "x", line) for line in lines if re.search(r"\d", line)]
     data = ["0" if line == "x" else line for line in data]
@@ -136,3 +147,10 @@ def _has_time(row: Row) -> bool:
 
 def _filled(row: Row) -> int:
     return sum(map(bool, row))
+
+
+def column_of(rows: list[Row], place: int) -> list[str]:
+    """One cell of each row, without spaces around it. It is empty where a row is too short."""
+    if min(map(len, rows), default=0) > place:
+        return [*map(str.strip, map(itemgetter(place), rows))]
+    return ["".join(row[place : place + 1]).strip() for row in rows]
