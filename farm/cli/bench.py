@@ -47,8 +47,7 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[-- COMMAND...]",
-            help="The farm command to time, which may be `python SCRIPT` or `each`. It runs many "
-            "times and rewrites its own outputs.",
+            help="The farm command to time, such as: python fit.py",
             show_default=" ".join(DEFAULT_JOB),
         ),
     ] = None,
@@ -56,28 +55,33 @@ def command(
         str | None,
         typer.Option(
             metavar="N,N,...",
-            help="Real worker counts, without the master.",
-            show_default="1,2,4,... up to the ranks or cores",
+            help="Worker counts to measure, not counting the master.",
+            show_default="1,2,4,... up to the number of worker ranks or cores",
         ),
     ] = None,
-    repeats: Annotated[int, typer.Option(min=1, max=1000, help="Timed runs per count.")] = 5,
+    repeats: Annotated[int, typer.Option(min=1, max=1000, help="Timed runs per worker count.")] = 5,
     scaling: Annotated[
         Literal["strong", "weak", "both"] | None,
         typer.Option(
-            help="Strong keeps the job's size. Weak runs each task once for each worker.",
-            show_default="both, but strong for python and each",
+            help="strong: the same job on more workers. weak: the job grows with the workers, by "
+            "running each task once per worker.",
+            show_default="both; strong for python and each",
         ),
     ] = None,
     csv: flags.Csv = None,
     report: flags.Report = None,
     save_workload: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write the recorded job, for farm simulate."),
+        typer.Option(metavar="FILE", help="Record the job for farm simulate."),
     ] = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Measure how a command or a script scales over real ranks, by running it many times."""
+    """Measure how a command or script speeds up with more workers.
+
+    It runs the command many times on real MPI ranks, so its outputs are rewritten and its side
+    effects repeat.
+    """
     words = _checked_job(job or DEFAULT_JOB)
     is_users = words[0] in USERS_JOBS
     chosen = scaling or ("strong" if is_users else "both")

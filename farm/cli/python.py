@@ -18,10 +18,18 @@ CONTEXT_SETTINGS = {"allow_interspersed_args": False}  # Flags after the script 
 @help_page(["mpiexec -n 65 farm python fit.py --samples 10000", "farm python fit.py"])
 def command(
     context: typer.Context,
-    script: Annotated[Path, typer.Argument(help="A script that calls farm.map or farm.imap.")],
-    arguments: Annotated[list[str] | None, typer.Argument(help="The script's arguments.")] = None,
+    script: Annotated[
+        Path, typer.Argument(metavar="SCRIPT", help="A script that calls farm.map or farm.imap.")
+    ],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[ARGUMENTS]...", help="The script's arguments.")
+    ] = None,
 ) -> None:
-    """Run a Python script once, with the launcher's other ranks as its workers."""
+    """Run a Python script whose farm.map calls use the MPI ranks.
+
+    Only rank 0 runs the script, and the other ranks are its workers. Without a launcher the
+    workers are local processes.
+    """
     if not script.is_file():
         raise InputError(f"there is no script {script}")
     if context.obj is None:  # Otherwise `farm bench` holds the streams and the signals.

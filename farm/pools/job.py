@@ -5,6 +5,7 @@ import ctypes
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from farm.cluster.join import join
 from farm.cluster.launcher import load_mpi
 from farm.cluster.rank import current_launch
+from farm.errors import InputError
 
 if TYPE_CHECKING:
     from farm.pools.mpi import MpiPool
@@ -59,20 +61,24 @@ def _take_role() -> Callable[[int], None] | None:
     launch = current_launch()
     if launch is None or launch.size == 1:
         return None
-    # Held back until each rank has its role, or all of them would report a Ctrl-C.
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    if threading.current_thread() is not threading.main_thread():
+        raise InputError("under a launcher the first call of farm.map must be on the main thread")
+    # MPI_Init waits for every rank, and no Python handler could run during that wait.
+    handlers = {number: signal.signal(number, signal.SIG_DFL) for number in STOP_SIGNALS}
     try:
         mpi = load_mpi()
         shared = mpi.Is_initialized()  # with a script that uses MPI itself
         comm = join(launch)
-        from farm.pools import channel, mpi as master, rank_worker  # noqa: I001 (these load MPI)
+        from farm.pools import channel, mpi as master, rank_worker, worker  # noqa: I001 (slow)
 
         comm = channel.duplicate(comm) if shared else comm
         if comm.rank:
+            on_stop_signals(worker.note_stop_signal)
             _serve(rank_worker.RankWorker(channel.Channel(comm), _leave))
         _pool = pool = master.MpiPool(comm) if comm.size > 1 else None
     finally:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
     def end(status: int) -> None:
         if pool:
@@ -84,8 +90,6 @@ def _take_role() -> Callable[[int], None] | None:
 
 
 def _serve(worker: Any) -> NoReturn:
-    on_stop_signals(worker.note_stop_signal)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         worker.serve()
         worker.sign_off()

@@ -16,7 +16,7 @@ from farm.pools.messages import Message, Tag
 from farm.pools.network import next_in_tree, patience
 from farm.pools.pickling import Part, size_of, unpack
 from farm.pools.schedule import LONG_ROUND_TRIP_S
-from farm.pools.worker import CANCEL_SIGNAL, Worker, limit_threads, note_stop_signal, told_to_stop
+from farm.pools.worker import CANCEL_SIGNAL, Worker, limit_threads, told_to_stop
 
 MASTER = 0
 LISTEN_INTERVAL_S = 0.1  # during a long task
@@ -25,8 +25,6 @@ UNWINDING_S = 0.5  # for a cancelled task, before the rank ends without it
 
 class RankWorker:
     """The main thread runs the tasks. During a long one, a second thread listens to the master."""
-
-    note_stop_signal = staticmethod(note_stop_signal)
 
     def __init__(self, channel: Channel, abandon: Callable[[], None] | None = None) -> None:
         """`abandon` ends the process, when the job is over and a task will not stop."""

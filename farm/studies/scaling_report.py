@@ -15,7 +15,7 @@ NOTES = {
 }
 CAVEAT = (
     "Modelled figures replay a recorded one-worker run on the measured links, with a core for each "
-    "worker, and the limit is the model's. The serial fraction is Karp and Flatt's. "
+    "worker. 'Limited by' also comes from the model. The serial fraction is Karp and Flatt's. "
     "'Above the cores' marks more workers than cores."
 )
 

@@ -38,6 +38,18 @@ finally:
     print("after", *sys.argv[1:], "mpi4py.MPI" in sys.modules)
 sys.exit(3)
 """
+LONELY = """
+import pathlib, time, farm, farm.pools.job as job
+
+def join(launch, join=job.join):
+    if launch.rank:
+        return time.sleep(1000)
+    pathlib.Path("joining").touch()
+    return join(launch)
+
+job.join = join
+farm.map(abs, [1])
+"""
 SLEEPER = """
 import os, pathlib, subprocess, farm
 
@@ -77,6 +89,17 @@ def test_farm_python_shows_the_scripts_own_traceback(launch, tmp_path):
     done = launch("python", "job.py")
     assert done.returncode == 1
     assert done.stderr.splitlines()[1] == '  File "job.py", line 1, in <module>'
+
+
+def test_a_rank_that_waits_for_the_others_can_be_stopped(tmp_path):
+    (tmp_path / "job.py").write_text(LONELY)
+    with subprocess.Popen([*mpiexec_command(2), *PYTHON, "job.py"], cwd=tmp_path) as job:
+        wait_for(tmp_path / "joining")
+        job.terminate()
+        try:
+            assert job.wait(60) != 0
+        finally:
+            job.kill()
 
 
 def alive(pid):
