@@ -146,6 +146,7 @@ def an_error_has_its_type_position_and_traceback(folder):
         farm.map(fail_at_seventy, range(100))
     text = "".join(traceback.format_exception(raised.value))
     assert raised.value.code == 7 and "item 70," in text and "in fail_at_seventy" in text
+    assert "raise PickyError(7" in text
     before = []
     with pytest.raises(PickyError):
         before.extend(farm.imap(fail_at_seventy, range(100)))

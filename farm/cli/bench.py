@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 import tempfile
+from contextlib import chdir
 from dataclasses import asdict
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -108,7 +109,7 @@ def command(
     pool.on_every_rank(_silence_worker)
     pool.workers, pool.repeating = max(counts), True
     _run(words, pool)  # Once as typed, so that only outputs of its own are ever replaced.
-    again = words if words[0] == "python" else [words[0], "--force", *words[1:]]
+    again = [words[0], "--force", *words[1:]]
     if not is_users:
         pool.copies = pool.workers
         _run(again, pool)  # Every worker loads its kernels.
@@ -183,7 +184,8 @@ def _run(words: list[str], pool: Pool) -> None:
         os.dup2(nowhere.fileno(), 1)
         os.dup2(errors.fileno(), 2)
         try:
-            status = execute(words, pool)
+            with chdir(os.curdir):  # Each repeat starts here, wherever a script goes.
+                status = execute(words, pool)
         finally:
             sys.stdout, sys.stderr = streams
             for number, (stream, file) in enumerate(zip(streams, files, strict=True), 1):

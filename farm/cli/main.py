@@ -15,7 +15,8 @@ from farm.cli.streams import output_error, tolerate_failures
 from farm.cluster.launcher import find_mpiexec, library
 from farm.errors import FarmError
 from farm.pools import Pool
-from farm.pools.job import GRACE_S, on_stop_signals, run_job
+from farm.pools.job import GRACE_S, run_job
+from farm.pools.signals import on_stop_signals
 from farm.report.console import note, printable
 
 # Each is a module of this package with a function called `command`.

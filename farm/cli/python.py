@@ -9,13 +9,21 @@ from typing import Annotated
 
 import typer
 
+from farm.cli.common import Force
 from farm.cli.help import help_page
 from farm.errors import InputError
+from farm.files import Outputs
 
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}  # Flags after the script are the script's.
 
 
-@help_page(["mpiexec -n 65 farm python fit.py --samples 10000", "farm python fit.py"])
+@help_page(
+    [
+        "mpiexec -n 65 farm python fit.py --samples 10000",
+        "farm python --report fit.html fit.py",
+    ],
+    {"Recording, given before SCRIPT": "--save-workload --report --force"},
+)
 def command(
     context: typer.Context,
     script: Annotated[
@@ -24,18 +32,34 @@ def command(
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[ARGUMENTS]...", help="The script's arguments.")
     ] = None,
+    save_workload: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record the job for farm simulate.")
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the timeline and predicted scaling as HTML."),
+    ] = None,
+    force: Force = False,
 ) -> None:
     """Run a Python script whose farm.map calls use the MPI ranks.
 
     Only rank 0 runs the script, and the other ranks are its workers. Without a launcher the
     workers are local processes.
     """
+    from farm.jobs.functions import current_pool
+    from farm.jobs.record import recorded
+
     if not script.is_file():
         raise InputError(f"there is no script {script}")
+    outputs = Outputs([script], force=force)
+    # The script may change to another folder.
+    workload, page = (outputs.add(path and path.absolute()) for path in (save_workload, report))
     if context.obj is None:  # Otherwise `farm bench` holds the streams and the signals.
         sys.stdout, sys.stderr = sys.__stdout__ or sys.stdout, sys.__stderr__ or sys.stderr
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    raise typer.Exit(run_script(script, arguments or []))
+    with recorded(current_pool(), script.name, workload, page):
+        if status := run_script(script, arguments or []):
+            raise typer.Exit(status)
 
 
 def run_script(script: Path, arguments: list[str]) -> int:

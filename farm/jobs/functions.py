@@ -62,7 +62,7 @@ def map(
         save_workload: A file for the measured times and bytes, which `farm simulate` reads.
         progress: Whether to show a progress bar. By default it appears on a terminal.
     """
-    pool = _pool()
+    pool = current_pool()
     rules = _rules(pool, function, False, workers, schedule, chunk, retries, timeout, initializer)
     items = items if isinstance(items, list | tuple | range) else list(items)
     results: list[Any] = [None] * len(items)
@@ -102,7 +102,7 @@ def imap(
     With `ordered=False` each result is yielded as it arrives. Closing the iterator, or dropping it,
     stops the tasks that are running.
     """
-    pool = _pool()
+    pool = current_pool()
     rules = _rules(pool, function, ordered, workers, schedule, chunk, retries, timeout, initializer)
     answers = _answers(pool, function, items, rules, resume, save_workload, progress)
 
@@ -123,7 +123,7 @@ def _code_of(function: object) -> object:
     return getattr(inner, "__code__", None) or (type(inner), getattr(inner, "__name__", ""))
 
 
-def _pool() -> Dispatcher:
+def current_pool() -> Dispatcher:
     """Inside a task the cores are taken already, so a further map runs on one thread there."""
     return LocalPool(1) if in_worker() else script_pool() or process_pool()
 

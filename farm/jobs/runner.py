@@ -17,7 +17,7 @@ from farm.cluster.rank import child_environment
 from farm.jobs.commands import Command
 from farm.jobs.process_group import ProcessGroup
 from farm.jobs.spool import Capture, Captured, Spool, discard
-from farm.pools.worker import told_to_stop
+from farm.pools.signals import told_to_stop
 
 TIMED_OUT = -1  # the exit status that GNU parallel logs for it
 _POLL_S = 0.1

@@ -14,13 +14,12 @@ from farm.cluster.join import join
 from farm.cluster.launcher import load_mpi
 from farm.cluster.rank import current_launch
 from farm.errors import InputError
+from farm.pools.signals import STOP_SIGNALS, note_stop_signal, on_stop_signals
 
 if TYPE_CHECKING:
     from farm.pools.mpi import MpiPool
 
 GRACE_S = 3.0  # for workers to finish what they hold once the command has failed
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _pool: "MpiPool | None" = None
 _joined = False
@@ -29,11 +28,6 @@ _joined = False
 def mpi_pool() -> "MpiPool | None":
     """The other ranks of this job, if there are any."""
     return _pool
-
-
-def on_stop_signals(handler: Callable[[int, object], None]) -> None:
-    for number in STOP_SIGNALS:
-        signal.signal(number, handler)
 
 
 def run_job(command: Callable[[], int]) -> int:
@@ -69,13 +63,14 @@ def _take_role() -> Callable[[int], None] | None:
         mpi = load_mpi()
         shared = mpi.Is_initialized()  # with a script that uses MPI itself
         comm = join(launch)
-        from farm.pools import channel, mpi as master, rank_worker, worker  # noqa: I001 (slow)
+        from farm.pools import channel, rank_worker  # These load MPI.
+        from farm.pools.mpi import MpiPool
 
         comm = channel.duplicate(comm) if shared else comm
         if comm.rank:
-            on_stop_signals(worker.note_stop_signal)
+            on_stop_signals(note_stop_signal)
             _serve(rank_worker.RankWorker(channel.Channel(comm), _leave))
-        _pool = pool = master.MpiPool(comm) if comm.size > 1 else None
+        _pool = pool = MpiPool(comm) if comm.size > 1 else None
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -2,11 +2,12 @@
 
 import functools
 import io
+import marshal
 import pickle
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -94,8 +95,10 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
-# What the decorators of functools need in a script, and cloudpickle lacks.
 _REDUCERS: dict[type, Callable[[Any], Any]] = {
+    # Cloudpickle drops the name of the code's file, which a traceback needs.
+    CodeType: lambda code: (marshal.loads, (marshal.dumps(code),)),
+    # It also lacks what the decorators of functools need in a script.
     type(functools.cache(abs)): _reduce_cached_function,
     functools.cached_property: lambda it: (type(it), (it.func,), {"attrname": it.attrname}),
     WeakKeyDictionary: lambda it: (WeakKeyDictionary, (dict(it),)),  # in singledispatch
@@ -106,7 +109,7 @@ class _Pickler(cloudpickle.Pickler):
     def __init__(self, stream: io.BytesIO, is_small: Callable[..., bool] | None) -> None:
         # This is searched for every object, and a dict is many times faster than a ChainMap.
         own, registered = cloudpickle.Pickler.dispatch_table.maps
-        self.dispatch_table = _REDUCERS | registered | own
+        self.dispatch_table = registered | own | _REDUCERS
         super().__init__(stream, 5, is_small)
 
     def reducer_override(self, value: Any) -> Any:

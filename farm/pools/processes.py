@@ -7,7 +7,6 @@ that run at most once need both, so each process here has a pipe of its own.
 import os
 import select
 import signal
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -15,7 +14,6 @@ from contextlib import suppress
 from functools import cache
 from multiprocessing import Pipe, util
 from multiprocessing.reduction import send_handle
-from types import ModuleType
 from typing import IO, Any
 
 from loky.backend.process import LokyProcess
@@ -26,6 +24,7 @@ from farm.pools.base import Rules
 from farm.pools.messages import Message, Tag
 from farm.pools.pickling import Part
 from farm.pools.pipes import read_message, serve, write_message, write_shared
+from farm.pools.reloads import ReloadWatcher
 from farm.pools.remote import RemoteCrew, RemotePool, Seat
 from farm.pools.run import WATCH_INTERVAL_S
 from farm.pools.worker import CANCEL_SIGNAL, thread_limits
@@ -71,30 +70,6 @@ class _Child:
         return f"was killed by {_signal_name(-status)}{cause}"
 
 
-class _Modules:
-    """Notices when the program reloads a module, as notebooks do."""
-
-    def __init__(self) -> None:
-        self._specs: dict[str, object] = {}  # A module gets a new one each time it is loaded.
-        self._newest: object = None
-
-    def were_reloaded(self) -> bool:
-        modules = sys.modules.copy()
-        # Loading a module moves it to the end, so most calls need look no further.
-        newest = _spec(next(reversed(modules.values())))
-        if newest is not None and newest is self._newest:
-            return False
-        before, self._newest = self._specs, newest
-        specs = {name: spec for name, module in modules.items() if (spec := _spec(module))}
-        self._specs = before | specs
-        return any(before.get(name, spec) is not spec for name, spec in specs.items())
-
-
-def _spec(module: object) -> object:
-    """A lazy module has another type, and would be loaded by any question."""
-    return vars(module).get("__spec__") if type(module) is ModuleType else None
-
-
 class ProcessPool(RemotePool):
     """Has one process per core, or as many as a run's rules ask for."""
 
@@ -107,7 +82,7 @@ class ProcessPool(RemotePool):
         self._readable: deque[int] = deque()
         self._shared: dict[int, tuple[IO[bytes], list[slice]]] = {}
         self._settings: tuple[dict[str, str], int] = {}, 1
-        self._modules = _Modules()
+        self._reloads = ReloadWatcher()
         # Unlike atexit, this runs before multiprocessing waits for its children.
         util.Finalize(None, self.shut_down, exitpriority=10)
 
@@ -120,7 +95,7 @@ class ProcessPool(RemotePool):
             while len(self.seats) < crew.workers:
                 self.add_seat()
             self.watch(time.monotonic())
-            if self._modules.were_reloaded():  # The workers would go on running the old code.
+            if self._reloads.saw_a_reload():  # The workers would go on running the old code.
                 for seat in [seat for seat in self._children if not seat.tickets]:
                     self._end(seat, UNWINDING_S)
             seats = self.seats[: crew.workers]

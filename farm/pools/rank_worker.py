@@ -16,7 +16,8 @@ from farm.pools.messages import Message, Tag
 from farm.pools.network import next_in_tree, patience
 from farm.pools.pickling import Part, size_of, unpack
 from farm.pools.schedule import LONG_ROUND_TRIP_S
-from farm.pools.worker import CANCEL_SIGNAL, Worker, limit_threads, told_to_stop
+from farm.pools.signals import told_to_stop
+from farm.pools.worker import CANCEL_SIGNAL, Worker, limit_threads
 
 MASTER = 0
 LISTEN_INTERVAL_S = 0.1  # during a long task

@@ -30,26 +30,11 @@ THREAD_VARIABLES = (
 )
 
 _serving = threading.Event()
-_told_to_stop = False
 
 
 def in_worker() -> bool:
     """Whether this process runs another's tasks."""
     return _serving.is_set()
-
-
-def told_to_stop() -> bool:
-    """Whether this worker has had SIGTERM or Ctrl-C."""
-    return _told_to_stop
-
-
-def note_stop_signal(number: int, frame: object) -> None:
-    """Finish the task in hand and take no other. The master ends the job.
-
-    Raising here could cut an import of compiled code in half, which crashes the rank later.
-    """
-    global _told_to_stop
-    _told_to_stop = True
 
 
 def thread_limits(threads: int) -> dict[str, str]:

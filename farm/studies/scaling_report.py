@@ -16,7 +16,7 @@ NOTES = {
 CAVEAT = (
     "Modelled figures replay a recorded one-worker run on the measured links, with a core for each "
     "worker. 'Limited by' also comes from the model. The serial fraction is Karp and Flatt's. "
-    "'Above the cores' marks more workers than cores."
+    "A star marks more workers than cores."
 )
 
 
@@ -27,7 +27,7 @@ def by_scaling(rows: Sequence[ScalingRow]) -> dict[str, list[ScalingRow]]:
 def scaling_table(rows: Sequence[ScalingRow]) -> Rows:
     return [
         {
-            "workers": row.workers,
+            "workers": f"{row.workers:,}{'*' * bool(row.oversubscribed)}",
             "median": _time(row.median_s),
             "spread": row.median_s and _spread(row),
             "speed-up": row.speedup,
@@ -36,7 +36,6 @@ def scaling_table(rows: Sequence[ScalingRow]) -> Rows:
             "modelled speed-up": row.modelled_speedup
             and f"{show(row.modelled_speedup)} ({_time(row.modelled_s)})",
             "limited by": row.bottleneck,
-            "note": "above the cores" if row.oversubscribed else row.source,
         }
         for row in rows
     ]

@@ -4,6 +4,7 @@ import importlib
 import itertools
 import os
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -96,6 +97,10 @@ def test_a_reloaded_module_reaches_the_workers(tmp_path, monkeypatch):
     assert farm.map(module.task, [0], workers=1) == [1]
     (tmp_path / "edited.py").write_text("def task(_): return 22")
     assert farm.map(importlib.reload(module).task, [0], workers=1) == [22]
+    monkeypatch.setitem(sys.modules, "IPython.extensions.autoreload", os)
+    assert farm.map(module.task, [0], workers=1) == [22]
+    (tmp_path / "edited.py").write_text("def task(_): return 333")
+    assert farm.map(module.task, [0], workers=1) == [333]
 
 
 def test_an_endless_stream_saves_its_workload_when_it_is_closed(tmp_path):

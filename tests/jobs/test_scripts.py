@@ -91,6 +91,15 @@ def test_farm_python_shows_the_scripts_own_traceback(launch, tmp_path):
     assert done.stderr.splitlines()[1] == '  File "job.py", line 1, in <module>'
 
 
+def test_farm_python_records_every_call_of_a_script(cli):
+    Path("job.py").write_text("import farm; farm.map(abs, range(5)); farm.map(str, range(7))")
+    done = cli("python", "--save-workload", "job.json", "--report", "job.html", "job.py")
+    assert done.returncode == 0, done.stderr
+    assert [phase.count for phase in farm.load_workload("job.json").phases[1::2]] == [5, 7]
+    assert "Measured timeline" in Path("job.html").read_text()
+    assert cli("python", "--force", "--report", "job.py", "job.py").returncode == 2
+
+
 def test_a_rank_that_waits_for_the_others_can_be_stopped(tmp_path):
     (tmp_path / "job.py").write_text(LONELY)
     with subprocess.Popen([*mpiexec_command(2), *PYTHON, "job.py"], cwd=tmp_path) as job:
