@@ -67,7 +67,11 @@ def _from_image(stream: BinaryIO, name: str) -> list[Color]:
     """An indexed image's own table, or else the colours in the order they first appear."""
     from farm.media.pillow import color_table
 
-    picture = read_image(stream, name=name)
+    try:
+        picture = read_image(stream, name=name)
+    except InputError as error:
+        kinds = "an image, a GIMP or JASC palette, or a list of hex colours"
+        raise InputError(f"{error}; a palette is {kinds}") from error
     table = color_table(stream)
     if table is None:
         table = _distinct(picture.pixels)
@@ -150,11 +154,12 @@ def _levels(line: str, channels: int) -> Color:
 def _hex_line(line: str, alpha_first: bool, styles: Counter[tuple[bool, int]]) -> list[Color]:
     words, named = _hex_words(line)
     colors = [_hex_color(word, alpha_first) for word in words]
-    if len(words) == 1 and _may_be_comment(words[0], named, styles):
-        raise ValueError(
-            f"{words[0]} may be a colour or a comment; put a space after the # of a comment,"
-            " or write the colour as the others are written"
-        )
+    for word in words:
+        if _may_be_comment(word, named, styles):
+            raise ValueError(
+                f"{word} may be a colour or a comment; put a space after the # of a comment,"
+                " or write the colour as the others are written"
+            )
     return colors
 
 
@@ -173,12 +178,13 @@ def _style(word: str) -> tuple[bool, int]:
 def _may_be_comment(word: str, named: bool, styles: Counter[tuple[bool, int]]) -> bool:
     """Whether it reads as a number or a word, such as #2024 or #face, unlike the other colours."""
     digits = word[1:]
-    if word[0] != "#" or len(set(digits)) == 1 or not (digits.isdecimal() or digits.isalpha()):
+    if word[0] != "#" or len(set(digits)) == 1:
         return False
-    if styles[False, 6] >= max(1, styles[True, 6]) and (named or len(digits) < 6):
-        return True
+    reads_as_text = digits.isdecimal() or digits.isalpha()
+    if styles[False, 6] >= max(1, styles[True, 6]):  # Here the colours are written without #.
+        return named or (reads_as_text and len(digits) != 6)
     is_odd_one = styles[_style(word)] == 1 < styles.total()
-    return is_odd_one and (len(digits) == 4 or (named and len(digits) == 3))
+    return reads_as_text and is_odd_one and (len(digits) == 4 or (named and len(digits) == 3))
 
 
 def _looks_like_color(word: str) -> bool:
