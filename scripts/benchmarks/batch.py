@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import FARM, Options, Usage, best_times, run_command, table
-from PIL import Image
+from harness import FARM, Options, best_times, run_command, table
+from PIL import ExifTags, Image
+from pipelines import asset_tree, beside_pngquant
 
 import farm
 from farm.cluster.launcher import mpiexec_command
@@ -28,6 +29,8 @@ double(1)
 
 def run(options: Options) -> None:
     photos = sorted((options.data / "photos").glob("*.png"))
+    beside_pngquant(options, photos)
+    asset_tree(options, photos)
     codecs(photos)
     start_up(options, photos[0])
     scaling(options, photos)
@@ -97,7 +100,7 @@ def linked_folder(folder: Path, files: list[Path], count: int) -> Path:
 
 def scaling(options: Options, photos: list[Path]) -> None:
     """Start-up is the same command on one photo per worker; the rate is of the other photos."""
-    count = 96 if options.quick else 600
+    count = 96 if options.quick else 10 * len(photos)
     folder = linked_folder(options.scratch / "photos", photos, count)
     out = options.scratch / "out"
     pools = {"1 thread": (1, 0), "2 threads": (2, 0)}
@@ -108,7 +111,7 @@ def scaling(options: Options, photos: list[Path]) -> None:
         firsts.append(sorted(folder.iterdir())[: max(2, workers)])
         commands += [quantize(*inputs, *flags, ranks=ranks) for inputs in ([folder], firsts[-1])]
     calls = (partial(run_command, words) for words in commands)
-    seconds = best_times(*calls, repeats=1 if options.quick else 2)
+    seconds = best_times(*calls, repeats=1)
     rates = [
         (count - len(first)) / (whole - start)
         for first, whole, start in zip(firsts, seconds[::2], seconds[1::2], strict=True)
@@ -129,12 +132,11 @@ def scaling(options: Options, photos: list[Path]) -> None:
     shutil.rmtree(out)
 
 
-def fastest(command: list[object]) -> Usage:
-    return min((run_command(command) for _ in range(2)), key=lambda usage: usage.seconds)
-
-
+_TURNED = Image.Exif()
+_TURNED[ExifTags.Base.Orientation] = 6
 # Only at the smaller size: a WebP is at most 16,383 pixels on a side.
 _RARER_FORMATS = (
+    ("JPEG, progressive, turned", "jpg", {"exif": _TURNED, "progressive": True}),
     ("WebP", "webp", {"method": 0}),
     ("AVIF", "avif", {"speed": 10}),
     ("JPEG 2000", "jp2", {"irreversible": True, "quality_layers": [20]}),
@@ -147,16 +149,13 @@ def big_images(options: Options) -> None:
     out = options.scratch / "big-out.png"
     small = options.scratch / "tiny.png"
     Image.fromarray(photo[:64, :64]).save(small)
-    start = fastest(quantize(small, "-o", out))
+    start = run_command(quantize(small, "-o", out))
     rows = []
     for copies in [(1, 1)] if options.quick else [(1, 1), (5, 2)]:
         image = Image.fromarray(np.tile(photo, (*copies, 1)))
         pixels = image.width * image.height
-        upright, turned = Image.Exif(), Image.Exif()
-        turned[0x0112] = 6
         for kind, suffix, how in (
-            ("JPEG", "jpg", {"exif": upright}),
-            ("JPEG, progressive, turned", "jpg", {"exif": turned, "progressive": True}),
+            ("JPEG", "jpg", {}),
             *(_RARER_FORMATS if copies == (1, 1) else ()),
             ("PNG with alpha", "png", {"compress_level": 1}),
         ):
@@ -164,7 +163,7 @@ def big_images(options: Options) -> None:
                 image.putalpha(Image.linear_gradient("L").resize(image.size))
             source = options.scratch / f"big.{suffix}"
             image.save(source, **how)
-            usage = fastest(quantize(source, "-o", out))
+            usage = run_command(quantize(source, "-o", out))
             rows.append(
                 {
                     "input": kind,

@@ -32,7 +32,7 @@ def trivial(options: Options) -> None:
         farm, parallel = best_times(
             partial(run_command, [*ours[:4], "--workers", WORKERS, *ours[4:]]),
             partial(run_command, ["parallel", f"-j{WORKERS}", "-a", path, *template]),
-            repeats=2,
+            repeats=1,
         )
         row = {"commands": name, "farm s": farm, "parallel s": parallel, "ratio": parallel / farm}
         row["farm on 3 ranks s"] = run_command([*mpiexec_command(WORKERS + 1), *ours]).seconds
