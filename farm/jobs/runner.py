@@ -24,7 +24,9 @@ _POLL_S = 0.1
 _HURRIED_GRACE_S = 0.3  # A rank gives a cancelled task half a second to end.
 _PLAIN_LINE = re.compile(r"[ \t]*[\w./+-]+([ \t]+[\w./+,:=@%-]+)*[ \t]*")
 # Lines that every shell runs by itself, and in the same way.
-_BUILT_IN_LINE = re.compile(r"(:|echo|exit)( +(>>? *)?[\w./][\w./-]*)*")
+_BUILT_IN_LINE = re.compile(
+    r"""(:|true|false|echo|exit)( +(>>? *)?([\w./][\w./-]*|(['"])[\w./][\w ./:,=-]*\5))* *"""
+)
 # Words of the shell for which a program of the same name may exist, and acts differently.
 _SHELL_WORDS = frozenset(
     "alias bg cd command fc fg getopts hash jobs kill pwd read time type ulimit umask wait".split()  # noqa: SIM905

@@ -73,7 +73,7 @@ def _draw(
         rich.BarColumn(),
         rich.MofNCompleteColumn(),
         rich.TimeRemainingColumn(),
-        console=Console(stderr=True),
+        console=Console(stderr=True, force_jupyter=False),  # A notebook would need ipywidgets.
         auto_refresh=False,
         transient=not keep,
         redirect_stdout=sys.stdout is not None and sys.stdout.isatty(),
