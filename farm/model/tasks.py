@@ -54,8 +54,18 @@ class Tasks:
         **unknown: Any,
     ) -> None:
         values = (count, operations, seconds, send, receive, send_records, receive_records)
-        given = dict(zip(TASK_KEYS, values, strict=True)) | unknown
-        vars(self).update(keys.read_table(given, TASK_KEYS))
+        # A script may build a million of these, so defaults are neither parsed nor stored.
+        for key, value, default in zip(TASK_KEYS, values, _DEFAULTS, strict=True):
+            if value is not default:
+                try:
+                    vars(self)[key] = TASK_KEYS[key](value)
+                except ValueError as error:
+                    raise InputError(f"{key}: {error}") from error
+        if unknown:
+            vars(self).update(keys.read_table(unknown, TASK_KEYS))
+
+
+_DEFAULTS = tuple(getattr(Tasks, key) for key in TASK_KEYS)
 
 
 class TaskTable(Sequence[Tasks]):

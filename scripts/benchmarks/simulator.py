@@ -33,7 +33,7 @@ def beside_peers(options: Options) -> list[dict[str, object]]:
     from farm.model.topology import load_topology
 
     star = load_topology("ideal", bandwidth="1.7MB/s", latency="5us", overhead="100us")
-    workload = uniform_workload(tasks := 4_000 if options.quick else 20_000, **TASK)
+    workload = uniform_workload(tasks := 4_000 if options.quick else 10_000, **TASK)
     models = {
         "farm.simulate": lambda: farm.simulate(workload, star).farm_s,
         "SimPy": lambda: SimpyFarm(star).run(workload),
@@ -59,7 +59,6 @@ def at_scale(options: Options) -> list[dict[str, object]]:
         ("tree", 16, 10**6),
         ("tree", 4096, 10**6),
         ("tree", 65_536, 10**6),
-        ("tree", 4096, 10**7),
         ("tree", 2**20, 4 * 10**6),
         ("ring", 6554, 10**5),
     ]
