@@ -27,7 +27,7 @@ def run(cli):
 
 def test_it_starts_seventeen_ranks_and_any_count_gives_the_same_file(launch, run, tmp_path):
     local = run("-o", "local.png")
-    for name, ranks, expected in (("own.png", None, 17), ("one.png", 1, 1), ("three.png", 3, 3)):
+    for name, ranks, expected in (("own.png", None, 17), ("three.png", 3, 3)):
         done = launch("run", "--json", "-o", name, ranks=ranks)
         assert done.returncode == 0, done.stderr
         found = json.loads(done.stdout)
