@@ -37,11 +37,12 @@ _LAG = 2
 _FETCHES = 4
 _NEXT, _BELOW, _BELOW_NEXT = 0, LANES, 2 * LANES  # Where an axis of the state keeps its parts.
 _HALF_TEXTURE = 10.0  # The step in lightness between neighbours that is half way to texture.
+_LEAST_TEXTURE = 0.1  # In anything smoother, such as a sky, repeats would show as lines.
 _RUN_SLACK = 2.0  # A repeat is worth more when it lengthens a match.
 _LEAK = 1.2  # The most that rounding a pixel to whole levels moves it along an axis.
 
 # The places of `map_dithered`'s settings, and their number. farm.color.diffusion chooses them.
-STRENGTH, CELL, AIM, LIMIT, LEAK_FROM, SMOOTH_SLACK, TEXTURE_SLACK, SETTINGS = range(8)
+STRENGTH, CELL, AIM, LIMIT, LEAK_FROM, SLACK, SETTINGS = range(7)
 
 Point = tuple[Lanes, Lanes, Lanes, Lanes]
 
@@ -154,11 +155,10 @@ def map_dithered(
 ) -> None:
     """Fill `indices` from H x W x 3|4 pixels, whose extra first rows only set the errors going.
 
-    The error that an entry passes on is limited to a multiple of its spacing. A pixel repeats the
-    entry two to its left if that is at most a slack worse than the nearest, so that deflate finds
-    longer matches; repeating the nearer neighbour would draw lines. A pixel that is a colour of the
-    packed `palette`, as the hash table `entries` finds, takes that entry, and a run of such pixels
-    swallows the errors.
+    The error that an entry passes on is limited to a multiple of its spacing. In texture, a pixel
+    repeats the entry two to its left if that is at most a slack worse than the nearest, so that
+    deflate finds longer matches. A pixel that is a colour of the packed `palette`, as the hash
+    table `entries` finds, takes that entry, and a run of such pixels swallows the errors.
     """
     height, width = pixels.shape[:2]
     lead_in = height - indices.shape[0]
@@ -203,10 +203,9 @@ def map_dithered(
             spacing = from_float_bits(gather(spacings, labels))
             limit = spacing * settings[LIMIT]
 
-            if settings[TEXTURE_SLACK]:
-                busy = contrast / (contrast + _HALF_TEXTURE)
-                slack = fma(busy, settings[TEXTURE_SLACK], settings[SMOOTH_SLACK])
-                slack *= spacing * spacing
+            if settings[SLACK]:
+                texture = contrast / (contrast + _HALF_TEXTURE) - _LEAST_TEXTURE
+                slack = texture * settings[SLACK] * spacing * spacing
                 slack *= where((recent & 255) == (recent >> 16 & 255), _RUN_SLACK, 1.0)
                 take = _distance(aim, other) < where(exact, 0.0, _distance(aim, out) + slack)
                 if with_alpha:

@@ -11,9 +11,8 @@ from farm.kernels.memo import ENTRY_SLOT_BITS
 # An entry's spacing is its distance to the next one. The constants are fitted.
 # With a designed palette, a pixel aims a little short of the colour that it is owed, and passes on
 # a limited error. Both keep distant entries from showing as specks.
-_AIM, _LIMIT_SPACINGS = 0.9, 1.5
-# The squared spacings of error that a repeated entry may cost anywhere, and on top in texture.
-_SMOOTH_SLACK, _TEXTURE_SLACK = 0.1, 0.4
+_AIM, _LIMIT_SPACINGS = (0.9, 0.6), 1.5  # A pair runs from the fewest colours to the most.
+_SLACK = 0.6, 1.2  # In squared spacings: the error that repeating an entry may cost in texture.
 # With a fixed palette every error must be made up for, so only a large one leaks, and slowly.
 _LEAK_SPACINGS, _FIXED_LIMIT_SPACINGS, _NO_LIMIT = 1.5, 2.0, 2000.0
 # Entries are looked up on a grid of this side. A finer one looks no better and misses the cache.
@@ -52,9 +51,9 @@ def plan_diffusion(
         settings[dither.LEAK_FROM] = _LEAK_SPACINGS * max(median, gap / 2)
     else:
         spacings, share = np.sqrt(spacings * median), min(strength / DEFAULT_DITHER, 1)
-        settings[dither.AIM], settings[dither.LIMIT] = _AIM, _LIMIT_SPACINGS
-        settings[dither.SMOOTH_SLACK] = _SMOOTH_SLACK * share
-        settings[dither.TEXTURE_SLACK] = _TEXTURE_SLACK * share
+        settings[dither.AIM] = np.interp(fullness, (0, 1), _AIM)
+        settings[dither.SLACK] = np.interp(fullness, (0, 1), _SLACK) * share
+        settings[dither.LIMIT] = _LIMIT_SPACINGS
     return Diffusion(settings, spacings, packed, *_entry_table(packed))
 
 

@@ -21,7 +21,7 @@ _RANK = np.array([3, 6, 1, 10 * 256])  # Entries are ordered by alpha, then by l
 # These are fitted; docs/benchmarks/quantize.md says to what.
 _DAMPING = 0.15  # Large areas count less than their size.
 # Nothing hides the error of a soft edge, and still less that of a shadow, whose cells are large.
-_SOFT_WEIGHT, _SHADOW_AREA, _SHADOW_POWER = 5.0, 16 * FLAT_WEIGHT, 0.5
+_SOFT_WEIGHT, _SHADOW_AREA, _SHADOW_POWER = 16.0, 16 * FLAT_WEIGHT, 0.25
 _NEARLY_OPAQUE = 1.5  # In typical errors.
 _CARRIED, _DITHER_STEPS = (
     0.8,

@@ -32,6 +32,7 @@ _TILE_PIXELS = 1 << 22
 _EVERY_PIXEL = (1, 0)
 _LATTICES = ((13, 4), (7, 3), (5, 2), (3, 1))
 _MAX_PEAKS = 2048  # A peak has more than one part in so many of the weight.
+_EDGE_SAMPLES = 4
 _TABLE_SLOTS = 1 << 15
 _CELLS_PER_EFFORT = 5120
 
@@ -130,7 +131,9 @@ def _summarise_tile(
     tile: np.ndarray, period: float, metric: str, limit: int, peaks: bool
 ) -> Summary:
     tile = kernel_pixels(tile)
-    samples, cells = _counted_samples(tile), limit
+    samples, cells, alphas = _counted_samples(tile), limit, alpha_range(tile)
+    if alphas[0] < 255:  # The edge of a shape is thin, and has colours of its own.
+        period /= _EDGE_SAMPLES
     if samples is None:
         samples = _sample(tile, _lattice(period), metric)
         # Where most is flat, as round a photograph in a screenshot, the rest needs a closer look.
@@ -145,7 +148,7 @@ def _summarise_tile(
     common = samples[:0]
     if peaks and count_cells(samples, 0) > cells:
         samples, common = _part_peaks(samples)
-    return Summary(_cells(samples, cells), _cells(common, _MAX_PEAKS), limit, *alpha_range(tile))
+    return Summary(_cells(samples, cells), _cells(common, _MAX_PEAKS), limit, *alphas)
 
 
 def _part_peaks(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

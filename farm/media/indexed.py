@@ -26,6 +26,8 @@ from farm.media.scanlines import (
 if TYPE_CHECKING:
     from PIL import Image
 
+_ASSET_PIXELS = 512 * 512
+
 
 def encode_png(
     indices: np.ndarray,
@@ -37,7 +39,8 @@ def encode_png(
 ) -> bytes:
     """An indexed PNG at the smallest bit depth. `mapper` deflates the pieces of a large one.
 
-    Without `keep_order`, a small image gets the order of entries that makes the smallest file.
+    Without `keep_order`, the image stands alone, and time is spent on a small one: it gets the
+    order of entries that makes the smallest file or, if it has transparency, the slowest deflate.
     """
     depth = bit_depth(palette)
     if is_small(indices, level):
@@ -46,7 +49,8 @@ def encode_png(
         choice, data = smallest_scanlines(labelled, depth)
         palette = palette[orders[choice]]
     else:
-        data = deflated_scanlines(indices, palette, depth, level, mapper)
+        asset = not keep_order and palette.shape[1] == 4 and indices.size <= _ASSET_PIXELS
+        data = deflated_scanlines(indices, palette, depth, level, mapper, asset)
     head = indexed_head(indices.shape, depth, palette, _metadata_chunks(metadata or Metadata()))
     return b"".join([head, png_chunk(b"IDAT", ZLIB_HEADER + data[2:]), png_chunk(b"IEND", b"")])
 

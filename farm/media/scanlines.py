@@ -18,7 +18,7 @@ _NONE, _SUB, _UP, _AVERAGE = range(4)
 _THOROUGH_LEVEL, _BEST_LEVEL = 9, 12
 _SMALL_PIXELS = 128 * 128
 _CLOSE = 1.03  # A trial this near to the best may overtake it at the best level.
-_FLAT_RATIO = 10
+_GRAPHIC_RATIO, _FLAT_RATIO = 4, 10  # How many times smaller deflate makes such images.
 _SAMPLE_BYTES = 1 << 16
 # libdeflate makes the smallest files, but only in one piece. From this size, zlib-ng's pieces can
 # save more time on a pool than their one or two percent of size is worth.
@@ -32,15 +32,25 @@ def bit_depth(palette: np.ndarray) -> int:
 
 
 def deflated_scanlines(
-    indices: np.ndarray, palette: np.ndarray, depth: int, level: int, mapper: Mapper
+    indices: np.ndarray,
+    palette: np.ndarray,
+    depth: int,
+    level: int,
+    mapper: Mapper,
+    asset: bool = False,
 ) -> bytes | bytearray:
-    """The body of the IDAT chunk. `level` is libdeflate's, from 1 to 12."""
+    """The body of the IDAT chunk. `level` is libdeflate's, from 1 to 12.
+
+    A graphic that is an `asset`, such as a large icon, is worth the slowest level.
+    """
     lines = _packed(indices, depth)
     if depth == 8 and _is_ramp(palette):
         _apply_filter(lines, _best_filter(lines))
     if lines.size >= _SPLIT_FROM_BYTES and level <= _THOROUGH_LEVEL:
         return _deflate_in_pieces(lines.reshape(-1), level, mapper)
     data = deflate.zlib_compress(lines, level)
+    if asset and DEFAULT_LEVEL <= level < _BEST_LEVEL and len(data) * _GRAPHIC_RATIO < lines.size:
+        return min(data, deflate.zlib_compress(lines, _BEST_LEVEL), key=len)
     if DEFAULT_LEVEL <= level < _THOROUGH_LEVEL and len(data) * _FLAT_RATIO < lines.size:
         # A deeper search gains nothing on a photo, but up to a tenth on flat graphics.
         return min(data, deflate.zlib_compress(lines, _THOROUGH_LEVEL), key=len)

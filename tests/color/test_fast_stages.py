@@ -209,3 +209,30 @@ def test_merging_follows_wards_rule(count, left):
         )
         means, weights = np.delete(means, pair[1], 0), np.delete(weights, pair[1])
     assert np.sort(merged, axis=0) == pytest.approx(np.sort(means, axis=0), abs=1e-2)
+
+
+def test_perceptual_weights_fall_with_the_contrast_on_the_calmer_sides():
+    image = (photograph(30, 70) + noise(30, 70) // 8).astype(int)
+    around = np.pad(image, ((1, 1), (1, 1), (0, 0)), "edge")
+    sides = around[1:-1, :-2], around[1:-1, 2:], around[:-2, 1:-1], around[2:, 1:-1]
+    left, right, up, down = (np.abs(side - image).sum(axis=2) for side in sides)
+    calm = 11 / (11 + np.minimum(left, right) + np.minimum(up, down))
+    summary = summarise(image.astype(np.uint8))
+    plain = np.floor(6 + calm * (FLAT_WEIGHT - 6))
+    assert summary.sums[:3].sum(axis=1) == pytest.approx(np.tensordot(plain, image), rel=1e-3)
+
+
+def test_steps_for_dither_are_lloyd_steps_on_what_each_point_is_owed():
+    points, weights = noise(1, 500)[0].astype(float), np.arange(1.0, 501)
+    weighted = clusters.WeightedColors(points, weights)
+    fit = weighted.refine(points[:6], 1)
+    owed, centres, labels = points, fit.centres[:, :3].astype(float), fit.labels
+    for _ in range(3):
+        owed = points + 0.6 * (owed - centres[labels])
+        labels = squared_distances(owed, centres).argmin(axis=1)
+        centres = np.array(
+            [np.average(owed[labels == n], 0, weights[labels == n]) for n in range(6)]
+        )
+    assert weighted.refine_for_dither(fit, 0.6, 3).centres[:, :3] == pytest.approx(
+        centres, abs=0.01
+    )
