@@ -105,7 +105,11 @@ def split(points: np.ndarray, boxes: np.ndarray, bins: np.ndarray) -> tuple[int,
             middle = _partition(points, start, stop, int(boxes[chosen, 5]), boxes[chosen, 6])
             if start < middle < stop:
                 break
-            losses[chosen] = 0  # Rounding left one side empty.
+            # Points lay on the cut, and rounding left one side empty. The mean lies between them.
+            mean = boxes[chosen, int(boxes[chosen, 5])]
+            if boxes[chosen, 6] == mean:
+                losses[chosen] = 0
+            boxes[chosen, 6] = mean
         spans[chosen, 1], spans[count, 0], spans[count, 1] = middle, middle, stop
         count += 1
 

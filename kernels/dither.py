@@ -33,16 +33,15 @@ from farm.kernels.memo import clear_cache, find_entries, look_up, remember
 from farm.kernels.nearest import near_centre, square
 
 _SPAN = 900.0  # The grid covers at least so much of each axis: all colours and some error.
-_LAG = 2
-_FETCHES = 4
+_LAG = 2  # The pixels by which a row runs behind the one above.
+_FETCHES = 4  # The rows whose next pixels are prefetched at each step.
 _NEXT, _BELOW, _BELOW_NEXT = 0, LANES, 2 * LANES  # Where an axis of the state keeps its parts.
 _HALF_TEXTURE = 10.0  # The step in lightness between neighbours that is half way to texture.
-_LEAST_TEXTURE = 0.1  # In anything smoother, such as a sky, repeats would show as lines.
 _RUN_SLACK = 2.0  # A repeat is worth more when it lengthens a match.
 _LEAK = 1.2  # The most that rounding a pixel to whole levels moves it along an axis.
 
 # The places of `map_dithered`'s settings, and their number. farm.color.diffusion chooses them.
-STRENGTH, CELL, AIM, LIMIT, LEAK_FROM, SLACK, SETTINGS = range(7)
+STRENGTH, CELL, AIM, LIMIT, LEAK_FROM, SLACK, SMOOTH, SETTINGS = range(8)
 
 Point = tuple[Lanes, Lanes, Lanes, Lanes]
 
@@ -204,7 +203,7 @@ def map_dithered(
             limit = spacing * settings[LIMIT]
 
             if settings[SLACK]:
-                texture = contrast / (contrast + _HALF_TEXTURE) - _LEAST_TEXTURE
+                texture = contrast / (contrast + _HALF_TEXTURE) - settings[SMOOTH]
                 slack = texture * settings[SLACK] * spacing * spacing
                 slack *= where((recent & 255) == (recent >> 16 & 255), _RUN_SLACK, 1.0)
                 take = _distance(aim, other) < where(exact, 0.0, _distance(aim, out) + slack)

@@ -27,9 +27,7 @@ from farm.kernels.lanes import (
     to_int,
 )
 
-FLAT_WEIGHT = (
-    64  # The weight of a pixel in RGB, and of one in a flat area in the perceptual metric.
-)
+FLAT_WEIGHT = 64  # A pixel's weight in RGB, and in a flat area in the perceptual metric.
 FEW_COLORS = 1024  # Up to so many, counting never gives up.
 # Texture hides error, so a pixel's perceptual weight falls with the contrast to its neighbours:
 # half way to the least at this sum of six differences of level.
@@ -98,6 +96,8 @@ def sample_pixels(
                         neighbours = read_pixels(pixels, spread(at_row), at_columns)
                         calmer = minimum(calmer, _contrast(packed, neighbours))
                     contrast += calmer
+                opacity = channel(packed, 3) / 255  # Texture fades with it.
+                contrast *= opacity * opacity
                 calm = _HALF_CONTRAST / (contrast + _HALF_CONTRAST)
                 weights = to_int(calm * (FLAT_WEIGHT - _BUSY_WEIGHT)) + _BUSY_WEIGHT
             store(block, 0, keys)

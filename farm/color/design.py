@@ -12,7 +12,6 @@ from farm.color.clusters import Fit, WeightedColors, merge_clusters, split_boxes
 
 _BOX_POINTS = 2000  # More points give boxes no better.
 _MAX_STRESS = 4
-_FEW_POINTS = 2048  # An icon has so few that some rounds of search cost almost nothing.
 _GOLDEN = 0.618034  # Its multiples spread the rounds' choices evenly, with no random numbers.
 
 
@@ -40,8 +39,6 @@ def reduce_centres(points: WeightedColors, fit: Fit, count: int, effort: int) ->
     """Merge too many centres down to `count`. Few are cheap to search on, and gain most by it."""
     fit = points.refine(merge_clusters(fit.centres, fit.weights, count), effort)
     rounds = min(3 * effort**3 // count, 3 * effort)
-    if points.size <= _FEW_POINTS:
-        rounds = max(rounds, effort - 1)
     return points.refine(_search(points, fit, count, rounds), effort) if rounds else fit
 
 

@@ -8,11 +8,14 @@ from farm.color.options import DEFAULT_DITHER, MAX_COLORS
 from farm.kernels import dither
 from farm.kernels.memo import ENTRY_SLOT_BITS
 
-# An entry's spacing is its distance to the next one. The constants are fitted.
-# With a designed palette, a pixel aims a little short of the colour that it is owed, and passes on
-# a limited error. Both keep distant entries from showing as specks.
-_AIM, _LIMIT_SPACINGS = (0.9, 0.6), 1.5  # A pair runs from the fewest colours to the most.
-_SLACK = 0.6, 1.2  # In squared spacings: the error that repeating an entry may cost in texture.
+# An entry's spacing is its distance to the next one. The constants are fitted, and a pair of them
+# runs from the fewest colours to the most.
+# With a designed palette, a pixel aims short of the colour that it is owed, and passes on a limited
+# error. Both keep distant entries from showing as specks.
+_AIM, _LIMIT_SPACINGS = (0.72, 0.5), 1.5
+_SLACK = 1.7  # In squared spacings: the error that repeating an entry may cost in texture.
+_SMOOTH = 0.34, 0.2  # With less texture than this, as in a sky, repeats would show as lines.
+_MOST_STRENGTH = 0.9  # An error that never fades piles up, until a distant entry pays it as a speck.
 # With a fixed palette every error must be made up for, so only a large one leaks, and slowly.
 _LEAK_SPACINGS, _FIXED_LIMIT_SPACINGS, _NO_LIMIT = 1.5, 2.0, 2000.0
 # Entries are looked up on a grid of this side. A finer one looks no better and misses the cache.
@@ -52,8 +55,12 @@ def plan_diffusion(
     else:
         spacings, share = np.sqrt(spacings * median), min(strength / DEFAULT_DITHER, 1)
         settings[dither.AIM] = np.interp(fullness, (0, 1), _AIM)
-        settings[dither.SLACK] = np.interp(fullness, (0, 1), _SLACK) * share
+        settings[dither.SLACK] = _SLACK * share
+        settings[dither.SMOOTH] = np.interp(fullness, (0, 1), _SMOOTH)
         settings[dither.LIMIT] = _LIMIT_SPACINGS
+        if strength > DEFAULT_DITHER:
+            ends = DEFAULT_DITHER, _MOST_STRENGTH
+            settings[dither.STRENGTH] = np.interp(strength, (DEFAULT_DITHER, 1), ends)
     return Diffusion(settings, spacings, packed, *_entry_table(packed))
 
 

@@ -21,12 +21,10 @@ _RANK = np.array([3, 6, 1, 10 * 256])  # Entries are ordered by alpha, then by l
 # These are fitted; docs/benchmarks/quantize.md says to what.
 _DAMPING = 0.15  # Large areas count less than their size.
 # Nothing hides the error of a soft edge, and still less that of a shadow, whose cells are large.
-_SOFT_WEIGHT, _SHADOW_AREA, _SHADOW_POWER = 16.0, 16 * FLAT_WEIGHT, 0.25
-_NEARLY_OPAQUE = 1.5  # In typical errors.
-_CARRIED, _DITHER_STEPS = (
-    0.8,
-    4,
-)  # Of the error that dither passes on, the design counts this share.
+_SOFT_WEIGHT, _SHADOW_AREA, _SHADOW_POWER = 1.5, 12 * FLAT_WEIGHT, 0.6
+_NEARLY_OPAQUE = 2.0  # In typical errors.
+_CARRIED = 0.85  # Of the error that dither passes on, the design counts this share.
+_DITHER_STEPS = 4
 
 
 def exact_palette(pixels: np.ndarray, colors: int) -> np.ndarray | None:
@@ -109,7 +107,7 @@ def _weigh_for_the_eye(
     if len(nearly) and len(soft) < len(points):
         weighted.points[nearly] *= OPAQUE / points[nearly, 3:]
         weighted.points[nearly, 3] = OPAQUE + _ALPHA_GAP
-        fit = weighted.refine(fit.centres, 1)
+        fit = surplus_centres(weighted, count, 2)
     return weighted, fit
 
 

@@ -19,14 +19,13 @@ from farm.media.scanlines import (
     Mapper,
     bit_depth,
     deflated_scanlines,
-    is_small,
     smallest_scanlines,
 )
 
 if TYPE_CHECKING:
     from PIL import Image
 
-_ASSET_PIXELS = 512 * 512
+_ICON_PIXELS, _ASSET_PIXELS = 128 * 128, 1 << 20
 
 
 def encode_png(
@@ -39,18 +38,20 @@ def encode_png(
 ) -> bytes:
     """An indexed PNG at the smallest bit depth. `mapper` deflates the pieces of a large one.
 
-    Without `keep_order`, the image stands alone, and time is spent on a small one: it gets the
-    order of entries that makes the smallest file or, if it has transparency, the slowest deflate.
+    Without `keep_order`, the image stands alone. An icon then gets the order of entries that makes
+    the smallest file, and a larger asset with transparency gets a search for its filters.
     """
-    depth = bit_depth(palette)
-    if is_small(indices, level):
-        orders = [np.arange(len(palette)), *([] if keep_order else _other_orders(indices, palette))]
+    depth, icon = bit_depth(palette), indices.size <= _ICON_PIXELS
+    asset = not keep_order and palette.shape[1] == 4 and indices.size <= _ASSET_PIXELS
+    if level >= DEFAULT_LEVEL and (icon or asset):
+        orders = [np.arange(len(palette))]
+        if icon and not keep_order:
+            orders += _other_orders(indices, palette)
         labelled = [np.argsort(order).astype(np.uint8).take(indices) for order in orders]
-        choice, data = smallest_scanlines(labelled, depth)
+        choice, data = smallest_scanlines(labelled, depth, level)
         palette = palette[orders[choice]]
     else:
-        asset = not keep_order and palette.shape[1] == 4 and indices.size <= _ASSET_PIXELS
-        data = deflated_scanlines(indices, palette, depth, level, mapper, asset)
+        data = deflated_scanlines(indices, palette, depth, level, mapper)
     head = indexed_head(indices.shape, depth, palette, _metadata_chunks(metadata or Metadata()))
     return b"".join([head, png_chunk(b"IDAT", ZLIB_HEADER + data[2:]), png_chunk(b"IEND", b"")])
 

@@ -14,11 +14,12 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`
 DEFAULT_LEVEL = 6
 # Its level bits are only a remark, and common encoders write others. So it marks a file as ours.
 ZLIB_HEADER = b"\x78\x5e"
-_NONE, _SUB, _UP, _AVERAGE = range(4)
-_THOROUGH_LEVEL, _BEST_LEVEL = 9, 12
-_SMALL_PIXELS = 128 * 128
-_CLOSE = 1.03  # A trial this near to the best may overtake it at the best level.
-_GRAPHIC_RATIO, _FLAT_RATIO = 4, 10  # How many times smaller deflate makes such images.
+_NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
+# From level 10 libdeflate searches for the best parse: 4% smaller, and several times slower.
+_THOROUGH_LEVEL, _PARSING_LEVEL, _BEST_LEVEL = 9, 10, 12
+_TINY_BYTES = 1 << 14  # The best level takes a millisecond or two for these.
+_CLOSE = 1.03  # A trial this near to the best may overtake it at a higher level.
+_FLAT_RATIO = 10  # Deflate makes a flat graphic at least so many times smaller.
 _SAMPLE_BYTES = 1 << 16
 # libdeflate makes the smallest files, but only in one piece. From this size, zlib-ng's pieces can
 # save more time on a pool than their one or two percent of size is worth.
@@ -32,52 +33,44 @@ def bit_depth(palette: np.ndarray) -> int:
 
 
 def deflated_scanlines(
-    indices: np.ndarray,
-    palette: np.ndarray,
-    depth: int,
-    level: int,
-    mapper: Mapper,
-    asset: bool = False,
+    indices: np.ndarray, palette: np.ndarray, depth: int, level: int, mapper: Mapper
 ) -> bytes | bytearray:
-    """The body of the IDAT chunk. `level` is libdeflate's, from 1 to 12.
-
-    A graphic that is an `asset`, such as a large icon, is worth the slowest level.
-    """
+    """The body of the IDAT chunk. `level` is libdeflate's, from 1 to 12."""
     lines = _packed(indices, depth)
     if depth == 8 and _is_ramp(palette):
         _apply_filter(lines, _best_filter(lines))
     if lines.size >= _SPLIT_FROM_BYTES and level <= _THOROUGH_LEVEL:
         return _deflate_in_pieces(lines.reshape(-1), level, mapper)
-    data = deflate.zlib_compress(lines, level)
-    if asset and DEFAULT_LEVEL <= level < _BEST_LEVEL and len(data) * _GRAPHIC_RATIO < lines.size:
-        return min(data, deflate.zlib_compress(lines, _BEST_LEVEL), key=len)
-    if DEFAULT_LEVEL <= level < _THOROUGH_LEVEL and len(data) * _FLAT_RATIO < lines.size:
-        # A deeper search gains nothing on a photo, but up to a tenth on flat graphics.
-        return min(data, deflate.zlib_compress(lines, _THOROUGH_LEVEL), key=len)
-    return data
+    return _deflate(lines, level)
 
 
-def is_small(indices: np.ndarray, level: int) -> bool:
-    """Is the image so small that `smallest_scanlines` takes about a millisecond?"""
-    return indices.size <= _SMALL_PIXELS and level >= DEFAULT_LEVEL
-
-
-def smallest_scanlines(choices: list[np.ndarray], depth: int) -> tuple[int, bytes | bytearray]:
-    """Which of several images deflates best under any filter, and the body of its IDAT chunk."""
+def smallest_scanlines(
+    choices: list[np.ndarray], depth: int, level: int
+) -> tuple[int, bytes | bytearray]:
+    """Which of several images deflates best under any filters, and the body of its IDAT chunk."""
     trials = []
     for number, indices in enumerate(choices):
         plain = _packed(indices, depth)
-        for kind in _NONE, _SUB, _UP:
-            lines = plain.copy()
-            _apply_filter(lines, kind)
+        filtered = np.stack([_filtered(plain, kind) for kind in (_NONE, _SUB, _UP, _PAETH)])
+        for lines in *filtered, _most_repetitive_rows(filtered):
             trials.append((len(deflate.zlib_compress(lines, DEFAULT_LEVEL)), number, lines))
     trials.sort(key=lambda trial: trial[0])
+    level = _BEST_LEVEL if plain.size <= _TINY_BYTES else max(level, _PARSING_LEVEL)
     finalists = (
-        (number, deflate.zlib_compress(lines, _BEST_LEVEL))
+        (number, _deflate(lines, level))
         for size, number, lines in trials[:2]
         if size <= _CLOSE * trials[0][0]
     )
     return min(finalists, key=lambda finalist: len(finalist[1]))
+
+
+def _deflate(lines: np.ndarray, level: int) -> bytes | bytearray:
+    data = deflate.zlib_compress(lines, level)
+    # A search for long matches gains nothing on a photo, but up to a tenth on flat graphics.
+    flat = len(data) * _FLAT_RATIO < lines.size
+    if flat and DEFAULT_LEVEL <= level <= _PARSING_LEVEL:
+        return min(data, deflate.zlib_compress(lines, _THOROUGH_LEVEL), key=len)
+    return data
 
 
 def _packed(indices: np.ndarray, depth: int) -> np.ndarray:
@@ -94,7 +87,7 @@ def _packed(indices: np.ndarray, depth: int) -> np.ndarray:
 
 
 def _is_ramp(palette: np.ndarray) -> bool:
-    """Whether near indices are near colours, as in a grey image. Only then does a filter pay."""
+    """Whether near indices are near colours, as in a grey image. Then a filter pays on a photo."""
     steps = np.abs(np.diff(palette.astype(int), axis=0)).sum()
     return bool(steps <= 2 * np.ptp(palette, axis=0).sum())
 
@@ -106,11 +99,22 @@ def _best_filter(lines: np.ndarray) -> int:
     sample = lines[np.arange(len(lines)) // band % max(1, len(lines) // (band * bands)) == 0]
 
     def size(kind: int) -> int:
-        trial = sample[:, :_SAMPLE_BYTES].copy()
-        _apply_filter(trial, kind)
-        return len(deflate.zlib_compress(trial, 2))
+        return len(deflate.zlib_compress(_filtered(sample[:, :_SAMPLE_BYTES], kind), 2))
 
     return min((_NONE, _SUB, _UP, _AVERAGE), key=size)
+
+
+def _most_repetitive_rows(filtered: np.ndarray) -> np.ndarray:
+    """Each row under the filter that leaves it the fewest different pairs of bytes."""
+    pairs = np.sort(filtered[..., 1:].astype(np.uint16) << 8 | filtered[..., :-1])
+    best = (pairs[..., 1:] != pairs[..., :-1]).sum(axis=2).argmin(axis=0)
+    return filtered[best, np.arange(len(best))]
+
+
+def _filtered(lines: np.ndarray, kind: int) -> np.ndarray:
+    lines = lines.copy()
+    _apply_filter(lines, kind)
+    return lines
 
 
 def _apply_filter(lines: np.ndarray, kind: int) -> None:
@@ -119,14 +123,20 @@ def _apply_filter(lines: np.ndarray, kind: int) -> None:
     step = max(1, _PIECE_BYTES // lines.shape[1])
     for top in reversed(range(0, len(lines), step)):  # So that the rows above are still plain.
         rows = lines[top : top + step]
-        left = rows[:, :-1]
-        up = np.vstack([lines[top - 1] if top else 0 * lines[0], rows[:-1]])[:, 1:]
-        rows[:, 1:] -= left if kind == _SUB else up if kind == _UP else _mean(left, up)
+        above = np.vstack([lines[top - 1] if top else 0 * lines[0], rows[:-1]])
+        rows[:, 1:] -= _prediction(kind, rows[:, :-1], above[:, 1:], above[:, :-1])
     lines[:, 0] = kind
 
 
-def _mean(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return (a & b) + ((a ^ b) >> 1)  # Rounded down, and without overflow.
+def _prediction(kind: int, left: np.ndarray, up: np.ndarray, corner: np.ndarray) -> np.ndarray:
+    if kind == _AVERAGE:
+        return (left & up) + ((left ^ up) >> 1)  # Rounded down, and without overflow.
+    if kind == _PAETH:  # The neighbour that is nearest to left + up - corner.
+        across, down = up.astype(np.int16) - corner, left.astype(np.int16) - corner
+        to_left, to_up, to_corner = abs(across), abs(down), abs(across + down)
+        other = np.where(to_up <= to_corner, up, corner)
+        return np.where(to_left <= np.minimum(to_up, to_corner), left, other)
+    return left if kind == _SUB else up
 
 
 def _deflate_in_pieces(data: np.ndarray, level: int, mapper: Mapper) -> bytes:

@@ -236,3 +236,9 @@ def test_steps_for_dither_are_lloyd_steps_on_what_each_point_is_owed():
     assert weighted.refine_for_dither(fit, 0.6, 3).centres[:, :3] == pytest.approx(
         centres, abs=0.01
     )
+
+
+@pytest.mark.parametrize("cuts", [2, 11, 31])
+def test_splitting_parts_points_that_lie_on_a_cut(cuts):
+    points = np.unique(noise(1, 300)[0], axis=0) / 7  # Pairs of equal weight lie on round cuts.
+    assert len(clusters.split_boxes(points, np.ones(len(points)), 400, cuts)[0]) == len(points)

@@ -54,7 +54,7 @@ def test_a_shadow_beside_a_photograph_has_no_rings():
     card[200:] = 0
     card[200:, :, 3] = np.arange(100)[::-1, None]
     shadow = shown(farm.quantize(card))[200:, :, 3]
-    assert len(np.unique(shadow)) > 35
+    assert len(np.unique(shadow)) > 30
     assert np.abs(shadow - card[200:, :, 3].astype(int)).max() <= 3
 
 

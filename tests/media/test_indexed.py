@@ -9,7 +9,7 @@ from pictures import chunks_of, linear_profile, photo, shown
 from PIL import Image
 
 from farm import InputError
-from farm.media import scanlines
+from farm.media import indexed, scanlines
 from farm.media.image import read_image
 from farm.media.indexed import encode_gif, encode_png, to_pil
 from farm.media.profile import Metadata
@@ -44,9 +44,9 @@ def test_round_trip(colors, depth, channels, height, width, seed):
     np.testing.assert_array_equal(gif[opaque, :3], expected[opaque, :3])
 
 
-@pytest.mark.parametrize("kind", range(4))
+@pytest.mark.parametrize("kind", range(5))
 def test_each_filter_across_strips(kind, monkeypatch):
-    monkeypatch.setattr(scanlines, "_SMALL_PIXELS", 0)
+    monkeypatch.setattr(indexed, "_ICON_PIXELS", 0)
     monkeypatch.setattr(scanlines, "_best_filter", lambda lines: kind)
     monkeypatch.setattr(scanlines, "_PIECE_BYTES", 300)
     grey = photo()[..., 0]
@@ -70,7 +70,7 @@ def test_a_grey_photo_is_filtered():
 
 
 def test_pieces_give_the_same_file_on_any_pool(monkeypatch):
-    monkeypatch.setattr(scanlines, "_SMALL_PIXELS", 0)
+    monkeypatch.setattr(indexed, "_ICON_PIXELS", 0)
     monkeypatch.setattr(scanlines, "_SPLIT_FROM_BYTES", 0)
     monkeypatch.setattr(scanlines, "_PIECE_BYTES", 1000)
     indices, palette = random_image(200, shape=(90, 70))
