@@ -11,12 +11,12 @@ import numpy as np
 from farm.color.clusters import Fit, WeightedColors, merge_clusters, split_boxes
 
 _BOX_POINTS = 2000  # More points give boxes no better.
-_MAX_STRESS = 4
+_MAX_STRESS = 4  # In typical squared errors.
 _GOLDEN = 0.618034  # Its multiples spread the rounds' choices evenly, with no random numbers.
 
 
 def design_centres(points: WeightedColors, count: int, effort: int, stressed: bool) -> Fit:
-    """At most `count` centres for points in a summary's order. `stressed` is as in `stress`."""
+    """At most `count` centres for points in a summary's order. If `stressed`, see `stress`."""
     fit = surplus_centres(points, count, 1 + stressed)
     if stressed:
         points = WeightedColors(points.points, points.weights * stress(fit))
@@ -36,7 +36,10 @@ def stress(fit: Fit) -> np.ndarray:
 
 
 def reduce_centres(points: WeightedColors, fit: Fit, count: int, effort: int) -> Fit:
-    """Merge too many centres down to `count`. Few are cheap to search on, and gain most by it."""
+    """Merge too many centres down to `count`, and search for better ones.
+
+    The search has more rounds for fewer centres, where it is cheap and gains most.
+    """
     fit = points.refine(merge_clusters(fit.centres, fit.weights, count), effort)
     rounds = min(3 * effort**3 // count, 3 * effort)
     return points.refine(_search(points, fit, count, rounds), effort) if rounds else fit

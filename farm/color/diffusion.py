@@ -6,6 +6,7 @@ import numpy as np
 
 from farm.color.options import DEFAULT_DITHER, MAX_COLORS
 from farm.kernels import dither
+from farm.kernels.color import OPAQUE
 from farm.kernels.memo import ENTRY_SLOT_BITS
 
 # An entry's spacing is its distance to the next one. The constants are fitted, and a pair of them
@@ -15,7 +16,9 @@ from farm.kernels.memo import ENTRY_SLOT_BITS
 _AIM, _LIMIT_SPACINGS = (0.72, 0.5), 1.5
 _SLACK = 1.7  # In squared spacings: the error that repeating an entry may cost in texture.
 _SMOOTH = 0.34, 0.2  # With less texture than this, as in a sky, repeats would show as lines.
-_MOST_STRENGTH = 0.9  # An error that never fades piles up, until a distant entry pays it as a speck.
+_MOST_STRENGTH = (
+    0.9  # An error that never fades piles up, until a distant entry pays it as a speck.
+)
 # With a fixed palette every error must be made up for, so only a large one leaks, and slowly.
 _LEAK_SPACINGS, _FIXED_LIMIT_SPACINGS, _NO_LIMIT = 1.5, 2.0, 2000.0
 # Entries are looked up on a grid of this side. A finer one looks no better and misses the cache.
@@ -46,6 +49,8 @@ def plan_diffusion(
     settings[dither.STRENGTH] = strength
     fullness = len(points) / MAX_COLORS
     settings[dither.CELL] = min(_CELL_SPACINGS * median * fullness**0.25, _MAX_CELL)
+    if (points[:, 3] < OPAQUE).sum() > 1:  # The levels of a shadow lie close together.
+        settings[dither.CELL] = 0
     if fixed:
         # Errors must be able to cross the widest gap of a palette that is not evenly spread.
         gap = np.diff(np.sort(points, axis=0), axis=0).max(initial=0)

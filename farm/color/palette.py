@@ -15,13 +15,14 @@ from farm.kernels.color import OPAQUE
 from farm.kernels.histogram import FLAT_WEIGHT
 
 _ALPHA_GAP = 1000.0  # Put between opaque cells and the others, so that no centre takes both.
-_FLAT_AREA = 64 * FLAT_WEIGHT  # The least that counts as one.
+_FLAT_AREA = 64 * FLAT_WEIGHT  # The smallest area of one colour that counts as flat.
 _RANK = np.array([3, 6, 1, 10 * 256])  # Entries are ordered by alpha, then by lightness.
 
 # These are fitted; docs/benchmarks/quantize.md says to what.
 _DAMPING = 0.15  # Large areas count less than their size.
 # Nothing hides the error of a soft edge, and still less that of a shadow, whose cells are large.
 _SOFT_WEIGHT, _SHADOW_AREA, _SHADOW_POWER = 1.5, 12 * FLAT_WEIGHT, 0.6
+_EDGE_SHARE, _EDGE_BOOST = 0.04, 16  # Even a thin edge needs some entries, or it is jagged.
 _NEARLY_OPAQUE = 2.0  # In typical errors.
 _CARRIED = 0.85  # Of the error that dither passes on, the design counts this share.
 _DITHER_STEPS = 4
@@ -98,6 +99,8 @@ def _weigh_for_the_eye(
 ) -> tuple[WeightedColors, Fit]:
     """The points, weighted by how much their errors show, and too many centres for them."""
     weights, soft = areas ** (1 - _DAMPING), np.flatnonzero(points[:, 3] < OPAQUE)
+    if len(edge := soft[areas[soft] < _SHADOW_AREA]):
+        weights[edge] *= np.clip(_EDGE_SHARE * weights.sum() / weights[edge].sum(), 1, _EDGE_BOOST)
     weights[soft] *= _SOFT_WEIGHT * np.maximum(areas[soft] / _SHADOW_AREA, 1) ** _SHADOW_POWER
     fit = surplus_centres(WeightedColors(points, weights), count, 2)
     weighted = WeightedColors(points, weights * stress(fit))

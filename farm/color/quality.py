@@ -10,9 +10,9 @@ from farm.color.palette import palette_from_summary
 from farm.color.space import to_points
 from farm.color.summary import Summary
 
-# The mean squared error in the perceptual space at a quality of 50. Fitted, so that a quality looks
-# about as it does in pngquant.
-_HALF_QUALITY_ERROR = 500.0
+# Quality is 100 * exp(-error / this), for the mean squared error in the perceptual space. Fitted,
+# so that a quality looks about as it does in pngquant.
+_ERROR_SCALE = 200.0
 
 
 def fewest_colors(
@@ -27,7 +27,7 @@ def fewest_colors(
         if most <= MIN_COLORS or quality == MAX_QUALITY:
             return palette_from_summary(summary, most), MAX_QUALITY
     points = WeightedColors(to_points(summary.colors, "perceptual"), summary.weights)
-    allowed = _HALF_QUALITY_ERROR * (MAX_QUALITY / quality - 1)
+    allowed = _ERROR_SCALE * math.log(MAX_QUALITY / quality)
 
     def attempt(count: int) -> tuple[np.ndarray, float]:
         palette = palette_from_summary(summary, count, metric, effort, dither=dither)
@@ -46,4 +46,4 @@ def fewest_colors(
             enough, best, best_error = count, palette, error
         else:
             too_few = count
-    return best, MAX_QUALITY / (1 + best_error / _HALF_QUALITY_ERROR)
+    return best, MAX_QUALITY * math.exp(-best_error / _ERROR_SCALE)

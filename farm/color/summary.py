@@ -1,7 +1,7 @@
 """The fast method's first layer: an image's colours as weighted cells of a grid.
 
 The grid is the finest whose occupied cells fit a limit, so a screenshot keeps its exact colours and
-a photograph gets about 6 bits a channel. Summaries hold whole numbers and merge in any order.
+a photograph gets about 6 bits per channel. Summaries hold whole numbers and merge in any order.
 """
 
 from collections.abc import Iterable
@@ -31,8 +31,8 @@ _TILE_PIXELS = 1 << 22
 # with stripes or checks, and the sparsest still has a point in every patch of 4 x 4 pixels.
 _EVERY_PIXEL = (1, 0)
 _LATTICES = ((13, 4), (7, 3), (5, 2), (3, 1))
-_MAX_PEAKS = 2048  # A peak has more than one part in so many of the weight.
-_EDGE_SAMPLES = 4
+_MAX_PEAKS = 2048  # A peak has more than 1 / _MAX_PEAKS of the weight.
+_EDGE_SAMPLES = 4  # An image with transparency is sampled so many times as closely.
 _TABLE_SLOTS = 1 << 15
 _CELLS_PER_EFFORT = 5120
 

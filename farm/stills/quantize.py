@@ -50,8 +50,8 @@ def quantize(
 
     A fixed `palette`, K x 3|4 or the path of a palette file, takes the place of `colors` and keeps
     its order. `shared` says that it was designed for this image among others, so that it is
-    dithered like the image's own. Tiles of a large image run on `pool`, by default a thread for
-    each core, and the result is the same for every pool.
+    dithered like the image's own. Tiles of a large image run on `pool`, by default one thread
+    per core, and the result is the same for every pool.
     """
     metric, dither = check_options(
         colors,

@@ -238,7 +238,7 @@ def test_steps_for_dither_are_lloyd_steps_on_what_each_point_is_owed():
     )
 
 
-@pytest.mark.parametrize("cuts", [2, 11, 31])
+@pytest.mark.parametrize("cuts", [5, 11, 31])
 def test_splitting_parts_points_that_lie_on_a_cut(cuts):
     points = np.unique(noise(1, 300)[0], axis=0) / 7  # Pairs of equal weight lie on round cuts.
     assert len(clusters.split_boxes(points, np.ones(len(points)), 400, cuts)[0]) == len(points)
