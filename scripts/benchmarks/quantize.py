@@ -1,15 +1,13 @@
-"""The fast method's speed, squared error and memory, beside imagequant and pngquant."""
+"""The fast method's speed and squared error, beside imagequant."""
 
-import shutil
 from functools import partial
-from itertools import cycle, islice
 
 import imagequant
 import numpy as np
-from harness import FARM, best_times, geometric_mean, run_command, table
+from harness import best_times, geometric_mean, table
 from PIL import Image
 from scipy.cluster.vq import vq
-from stills import PNGQUANT, image_groups, read_rgb
+from stills import image_groups, read_rgb
 
 import farm
 from farm.color.mapping import map_image
@@ -47,9 +45,8 @@ def api_figures(path):
         partial(peer.quantize, 1.0), partial(peer.quantize, 0.0), repeats=2
     )
     errors = [peer.relative_mse(ours_rgb(pixels))]
-    for colors in 64, 16:
-        peer.quantize(0.0, colors)
-        errors.append(peer.relative_mse(ours_rgb(pixels, colors)))
+    peer.quantize(0.0, 32)
+    errors.append(peer.relative_mse(ours_rgb(pixels, 32)))
     return rgb_s, plain_s / rgb_s, default_s, dithered_s / default_s, *errors
 
 
@@ -64,67 +61,26 @@ def api(groups):
         row = {"images": f"{name} ({len(paths)})", "rgb ms": 1e3 * geometric_mean(rgb_s)}
         row |= {"rgb speed": spread(rgb, min, 1), "default ms": 1e3 * geometric_mean(default_s)}
         row["default speed"] = spread(default, min, 1)
-        for colors, ratios in zip((256, 64, 16), errors, strict=True):
+        for colors, ratios in zip((256, 32), errors, strict=True):
             row[f"MSE at {colors}"] = spread(ratios, max, 3)
         rows.append(row)
     table("One core, relative to imagequant: geometric mean (worst)", rows)
 
 
-def command(options):
-    photos = sorted((options.data / "photos").glob("*.png"))
-    inputs, mine, theirs = (options.scratch / name for name in ("inputs", "ours", "theirs"))
-    inputs.mkdir()
-    for number, path in enumerate(islice(cycle(photos), 10 if options.quick else 90)):
-        shutil.copy(path, inputs / f"{number}.png")
-    theirs.mkdir()
-    script = f'ls | xargs -P2 -I@ "{PNGQUANT}" --force --output "{theirs}/@" @'
-    commands = [*FARM, "quantize", inputs, "-o", mine, "--force"], ["sh", "-c", script]
-    seconds = best_times(*(partial(run_command, words, inputs) for words in commands), repeats=2)
-    sizes = [sum(path.stat().st_size for path in folder.iterdir()) for folder in (mine, theirs)]
-    rows = zip(("farm quantize", "pngquant under xargs -P2"), seconds, sizes, strict=True)
-    table(
-        f"{len(list(inputs.iterdir()))} files of 0.4 MP, start-up included",
-        ({"command": name, "s": time, "MB": size / 1e6} for name, time, size in rows),
-    )
-
-
-def scale(options):
-    largest = max((options.data / "large").iterdir(), key=lambda path: path.stat().st_size)
-    pixels, tiny = read_rgb(largest), options.scratch / "tiny.jpg"
-    Image.fromarray(pixels[::50, ::50]).save(tiny)
-    quantize = [*FARM, "quantize", "--force", "-o", options.scratch / "large.png"]
-    idle = run_command([*quantize, tiny])
-    rows = []
-    for down, across in [(1, 1)] if options.quick else [(1, 1), (5, 2)]:
-        image, path = np.tile(pixels, (down, across, 1)), options.scratch / "large.jpg"
-        Image.fromarray(image).save(path, quality=90)
-        count, usage = image.size // 3, run_command([*quantize, path])
-        rgb_s, default_s = best_times(partial(ours_rgb, image), partial(ours, image), repeats=2)
-        rows.append(
-            {
-                "MP": count / 1e6,
-                "API rgb, ns a pixel": 1e9 * rgb_s / count,
-                "API default, ns a pixel": 1e9 * default_s / count,
-                "command s": usage.seconds,
-                "command, ns a pixel": 1e9 * (usage.seconds - idle.seconds) / count,
-                "command, bytes a pixel": (usage.peak_bytes - idle.peak_bytes) / count,
-            }
-        )
-    table("Large images: the API on one core, and the command above its start-up", rows)
-
-
 def features(groups):
-    images = [read_rgb(path) for path in groups["other CQ100"][:6]]
+    images = [read_rgb(path) for path in groups["other photos"][:6]]
     ramp = np.linspace(-60, 315, 768).clip(0, 255).astype(np.uint8)
     faded = [
         np.dstack([image, np.resize(ramp[: image.shape[1]], image.shape[:2])]) for image in images
     ]
     web = np.stack(np.meshgrid(*[np.arange(0, 256, 51)] * 3), axis=-1).reshape(-1, 3)
     cases = {f"rgb, effort {n}": (images, partial(ours_rgb, effort=n)) for n in (1, 2, 4, 7, 10)}
-    cases |= {f"defaults, {n} colours": (images, partial(ours, colors=n)) for n in (256, 64, 16, 2)}
+    cases |= {f"defaults, {n} colours": (images, partial(ours, colors=n)) for n in (256, 32, 2)}
     cases["perceptual, no dither"] = images, partial(ours, dither=0)
     cases["defaults, with alpha"] = faded, ours
     cases["defaults, fixed palette of 216"] = images, partial(ours, palette=web)
+    cases["defaults, ordered pattern"] = images, partial(ours, pattern="ordered")
+    cases["defaults, quality 70"] = images, partial(ours, quality=70)
     rows = []
     for name, (inputs, call) in cases.items():
         seconds = best_times(*(partial(call, image) for image in inputs), repeats=3)
@@ -144,5 +100,3 @@ def run(options):
     groups = image_groups(options)
     api(groups)
     features(groups)
-    command(options)
-    scale(options)

@@ -1,11 +1,13 @@
 """The images of the quantizer's suites, and its peers."""
 
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import skimage
+from harness import FARM, run_command
 from PIL import Image
 
 PNGQUANT = shutil.which("pngquant", path=Path(sys.executable).parent) or "pngquant"
@@ -24,16 +26,28 @@ def read_rgb(path):
         return np.asarray(image.convert("RGB"))
 
 
+def quantize_with_both(paths, folder, our_flags, their_flags):
+    """The files that `farm quantize` makes in `folder`, and those that `pngquant --strip` makes."""
+    inputs, mine, theirs = (
+        [folder / f"{kind}{number}.png" for number in range(len(paths))]
+        for kind in ("input", "ours/input", "theirs")
+    )
+    for path, copy, output in zip(paths, inputs, theirs, strict=True):
+        shutil.copy(path, copy)
+        flags = [*map(str, their_flags), "--strip", "--force"]
+        subprocess.run([PNGQUANT, *flags, "--output", output, copy], check=True)
+    run_command([*FARM, "quantize", *inputs, *our_flags, "-o", f"{folder}/ours/", "--force"])
+    return mine, theirs
+
+
 def image_groups(options):
     """Named lists of opaque images, each saved as a plain PNG so that no profile plays a part."""
     photos = sorted((options.data / "photos").glob("*.png"))
-    new = [path for path in photos if path.stem not in TUNED]
     sources = {
         "photos tuned on": [path for path in photos if path.stem in TUNED],
-        "other Kodak": [path for path in new if path.stem.startswith("kodim")],
-        "other CQ100": [path for path in new if not path.stem.startswith("kodim")],
+        "other photos": [path for path in photos if path.stem not in TUNED],
         "scikit-image": [Path(skimage.data_dir) / name for name in _BUNDLED],
-        "2 MP photos": [
+        "Unsplash photos": [
             path for path in sorted((options.data / "large").iterdir()) if _is_small(path)
         ],
         "graphics": sorted((options.data / "graphics").glob("*.png")),

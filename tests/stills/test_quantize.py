@@ -284,7 +284,7 @@ def test_a_result_goes_to_bytes_and_to_file_objects(tmp_path):
 
 def test_quality_takes_the_fewest_colours_that_reach_it():
     image = photograph(100, 120)
-    results = {quality: farm.quantize(image, quality=quality) for quality in (20, 50, 70)}
+    results = {quality: farm.quantize(image, quality=quality) for quality in (10, 20, 50)}
     counts = [len(result.palette) for result in results.values()]
     assert 2 < counts[0] < counts[1] < counts[2] < 256
     for (quality, result), count in zip(results.items(), counts, strict=True):

@@ -45,7 +45,7 @@ def test_finished_outputs_are_kept_wherever_the_folders_move(cli):
         *("--palette p.hex", "input", "cut", "foreign"),
     ],
 )
-@pytest.mark.parametrize("side", [40, 300], ids=["unstamped", "stamped"])
+@pytest.mark.parametrize("side", [100, 300], ids=["unstamped", "stamped"])
 def test_another_output_is_never_taken_for_finished(cli, change, side):
     save(Path("a.png"), photo(0, side, side))
     Path("p.hex").write_text("000000 ffffff")
