@@ -83,6 +83,9 @@ def render_page(title: str, sections: Iterable[Section], lead: str = "", whole: 
 
 def _svg(figure: Figure) -> str:
     stream = io.BytesIO()
+    if layout := figure.get_layout_engine():  # Left to savefig, it would draw everything twice.
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     # A fixed salt and no date make the same page the same bytes.
     with matplotlib.rc_context({"svg.hashsalt": "farm", "svg.fonttype": "none"}):
         figure.savefig(stream, format="svg", dpi=160, metadata={"Date": None})

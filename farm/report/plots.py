@@ -79,8 +79,12 @@ def draw_lines(
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
         if name in log:
-            getattr(axes, f"set_{name}scale")("log", base=2)
-            axis.set_major_formatter(lambda value, _: f"{value:,g}")
+            # Powers of two suit counts of workers, until their labels grow long.
+            low, high = axis.get_data_interval()
+            base = 10 if high > 30 * low and not 1 / 8 <= low < high < 10_000 else 2
+            getattr(axes, f"set_{name}scale")("log", base=base)
+            axis.set_major_formatter(lambda value, _: _tick_label(value))
+            axis.set_minor_formatter(ticker.NullFormatter())
     if "y" not in log:
         axes.set_ylim(0, 1.05 * axes.dataLim.ymax if axes.dataLim.ymax > 0 else 1)
     axes.grid(alpha=0.25)
@@ -105,6 +109,12 @@ def time_axis(axis: Axis) -> None:
         counts = ticker.MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low / unit, high / unit)
         axis.set_ticks([count * unit for count in counts if low <= count * unit <= high])
     axis.set_major_formatter(lambda value, _: _time_label(value, long_units))
+
+
+def _tick_label(value: float) -> str:
+    if value >= 10_000:
+        return f"{value / 1e6:,.3g}M" if value >= 1e6 else f"{value / 1e3:.3g}k"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _time_label(seconds: float, long_units: list[tuple[int, str]]) -> str:

@@ -147,7 +147,7 @@ def spread_plots(simulation: Simulation) -> Iterator[Plot]:
             axes.hist(times, min(len(times) // 2, 60), log=len(times) > 200)
             axes.yaxis.set_major_formatter("{x:,g}")
             axes.yaxis.set_minor_formatter("")
-            axes.set(xlabel="time", ylabel=counted, xlim=(0, None))
+            axes.set(xlabel="time", ylabel=counted)
             time_axis(axes.xaxis)
             yield Plot(title, figure)
 

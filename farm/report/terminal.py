@@ -128,10 +128,10 @@ def describe(topology: Topology) -> str:
 def verdict(simulation: "Simulation") -> str:
     baseline = simulation.workload.baseline
     alone = baseline.name if baseline else "the same work"
-    own = f" Over the farm's own work it is {simulation.work_speedup:.2f}." if baseline else ""
+    own = f" Over the farm's own work it is {simulation.work_speedup:,.2f}." if baseline else ""
     share = simulation.causes[simulation.bottleneck] / simulation.farm_s
     return (
-        f"Modelled speed-up {simulation.speedup:.2f}: {show_seconds(simulation.farm_s)} against "
+        f"Modelled speed-up {simulation.speedup:,.2f}: {show_seconds(simulation.farm_s)} against "
         f"{show_seconds(simulation.baseline_s)} for {alone} on one processor.{own} "
         f"Bottleneck: {simulation.bottleneck} ({share:.0%} of the time)."
     )
@@ -162,8 +162,8 @@ def compares_sizes(sweep: ModelledSweep) -> bool:
 
 def recommendation(simulation: "Simulation", others: str = "") -> str:
     return (
-        f"Recommended: {_offer(simulation, others)}. It is the fastest that costs at most 25% "
-        "more than the cheapest."
+        f"Recommended: {_offer(simulation, others)}. Of these sizes, it is the fastest that costs "
+        "at most 25% more than the cheapest."
     )
 
 
