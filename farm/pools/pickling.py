@@ -4,6 +4,7 @@ import functools
 import io
 import marshal
 import pickle
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -110,9 +111,12 @@ class _Pickler(cloudpickle.Pickler):
         # This is searched for every object, and a dict is many times faster than a ChainMap.
         own, registered = cloudpickle.Pickler.dispatch_table.maps
         self.dispatch_table = registered | own | _REDUCERS
+        self._array_type = getattr(sys.modules.get("numpy"), "ndarray", None)
         super().__init__(stream, 5, is_small)
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) is self._array_type and value.nbytes < SEPARATE_BYTES:
+            return value.__reduce__()  # the old way, which is quicker for a small array
         if not issubclass(type(value), (type, FunctionType)):
             return NotImplemented
         reduced = super().reducer_override(value)

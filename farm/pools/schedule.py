@@ -10,7 +10,8 @@ DYNAMIC, STATIC, GUIDED, FACTORING, TRAPEZOID, AUTO = range(6)
 SLICE_S = 0.02  # `auto` aims at chunks that take this long.
 HAND_BACK_SLICES = 2  # After this many slices, a worker returns the tasks that it has not started.
 STUCK_SLICES = 5  # After this many, it returns them without waiting for the running task to end.
-GROWTH = 8  # A chunk is at most this many times as long as the one that was measured.
+GROWTH = 8  # Chunks grow to at most this many times the longest that was measured.
+TAIL_DIVISOR = 16  # Towards the end, chunks shrink by at most this factor.
 CHUNK_BYTES = 256_000  # in either direction, unless one task alone is larger
 MAX_CHUNK = 20_000
 LARGE_BYTES = 8_192  # MPI moves a message above about this size only while both ends attend to it.
@@ -27,7 +28,10 @@ def chunk_size(
     the latest `auto_size` for `auto`, and the smallest chunk for the others.
     """
     if schedule == AUTO:
-        return max(1, min(wanted, -(-remaining // (2 * workers))))
+        # Chunks shrink towards the end, but stay worth their messages. The last two tasks per
+        # worker go singly, in case they are slow.
+        least = min(wanted // TAIL_DIVISOR, remaining - 2 * workers)
+        return max(1, least, min(wanted, -(-remaining // (2 * workers))))
     size = wanted
     if schedule == STATIC:
         size = total // workers + (1 if handed_out < total % workers else 0)
@@ -64,7 +68,7 @@ def auto_size(
     """
     if handed_back:
         return 1
-    best = float(min(GROWTH * min(done, wanted), MAX_CHUNK))
+    best = float(min(max(wanted, GROWTH * min(done, wanted)), MAX_CHUNK))
     if seconds > 0:
         best = min(best, done * slice_s / seconds)
     if size > 0:

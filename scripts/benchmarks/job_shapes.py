@@ -54,6 +54,7 @@ def shapes():
     """Each shape's function, a maker of its items, and how many calls make up the job."""
     draw = random.Random(1)
     few_long = [1.0 if number % 20 == 7 else 0.03 for number in range(100)]
+    amid = [0] * 2000 + [1.0] * 4 + [0] * 2000
     return {
         "50,000 tasks of 5 us": lambda: (tiny, range(50_000), 1),
         "100 sleeps, 5 of them long": lambda: (nap, few_long, 1),
@@ -71,6 +72,8 @@ def shapes():
             [int(draw.lognormvariate(9.5, 1.2)) for _ in range(600)],
             1,
         ),
+        "20,000 arrays of 10 numbers": lambda: (norm, list(np.ones((20_000, 10))), 1),
+        "4 sleeps of 1 s amid 4,000 empty tasks": lambda: (nap, amid, 1),
         # The pools were not tuned to the rest.
         "200 sleeps, longest first": lambda: (nap, [0.3 / n for n in range(1, 201)], 1),
         "400 results of 480 kB": lambda: (noise, range(400), 1),

@@ -40,6 +40,11 @@ def test_auto_grows_to_a_time_slice_and_starts_again_after_a_hand_back():
     assert auto_size(64, 10, 54, 0.1, 640, 0.02) == 1
 
 
+def test_auto_shrinks_its_chunks_towards_the_end_and_sends_the_last_tasks_singly():
+    assert sizes("auto", 200, 2, wanted=320) == [50, 38, 28, 21, 20, 20, 19, 1, 1, 1, 1]
+    assert auto_size(512, 1, 0, 1e-6, 10, 0.02) == 512  # A short chunk is no reason to regrow.
+
+
 def test_only_a_long_round_trip_is_worth_a_second_chunk():
     assert prefetch(0.02, 100, 1e-4, 100, 4) == 1
     assert prefetch(0.02, 100, 0.01, 100, 4) == 2
