@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from dataclasses import replace
 from typing import Any, Self
 
+from farm.cluster.progress import time_is_nearly_up
 from farm.errors import InputError
 from farm.pools import schedule
 from farm.pools.base import Answer, Chunk, Crew, Item, Outcome, Result, Rules
@@ -165,7 +166,7 @@ class Run:
 
     def _hand_out(self, crew: Crew) -> None:
         items, auto = self._items, self._schedule == schedule.AUTO
-        while items.remaining and crew.has_room(self._depth):
+        while items.remaining and crew.has_room(self._depth) and not time_is_nearly_up():
             if self._should_yield_first(crew):
                 return
             wanted = self._wanted
