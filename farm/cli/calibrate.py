@@ -27,11 +27,11 @@ def command(
     json: Json = False,
     force: Force = False,
 ) -> None:
-    """Measure this machine or cluster into a topology file.
+    """Measure this machine or cluster, and write a topology file for farm simulate.
 
-    It finds the nodes and their workers, and times the links within and between nodes, the master
-    and the compute rate. Run it under the launcher and placement that your jobs use; without a
-    launcher it starts mpiexec itself.
+    It counts the nodes and their workers. Then it measures the links within and between nodes, the
+    time that the master spends per message, and the compute speed. Launch it the way you launch
+    your jobs; without a launcher it starts mpiexec itself.
     """
     target = Outputs(force=force).add(output)
     if current_launch() is None:
@@ -48,7 +48,8 @@ def command(
     figures["operation_time"], core_share = measure_operation(pool)
     library, sizes = launcher.library(), [len(node) for node in pool.nodes]
     nodes = " and ".join(
-        f"{count} node{'s' * (count > 1)} of {size}" for size, count in Counter(sizes).items()
+        f"{count} node{'s' * (count > 1)} ({size} per node)"
+        for size, count in Counter(sizes).items()
     )
     description = f"{pool.ranks} ranks of {library.vendor} {library.version} on {nodes}"
     topology = replace(describe(pool.nodes, figures), description=description)

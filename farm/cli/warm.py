@@ -34,10 +34,11 @@ REHEARSALS = (
 
 @help_page(["farm warm", "NUMBA_CACHE_DIR=/opt/cache farm warm"])
 def command(json: Json = False) -> None:
-    """Compile every kernel now, on all cores.
+    """Compile all the numerical code now, so that later commands start quickly.
 
     Without this, each command compiles what it needs on its first use. Run it on a login node, or
-    when you build a container image. The result serves processors of the same model.
+    when you build a container image. It uses all cores, and the compiled code works on any
+    processor of the same model.
     """
     from farm.kernels.jit import cache_folder
 

@@ -6,6 +6,7 @@ when named: scripts/test tests/installed
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -39,6 +40,18 @@ def ran_the_job(done, ranks):
     return summary
 
 
+def farms_users_jobs(site, folder, *launcher, **variables):
+    """`farm.map` and `farm each` give the right answers, under `launcher` if there is one."""
+    (folder / "job.py").write_text("import farm; print(sum(farm.map(lambda n: n * n, range(100))))")
+    (folder / "lines").write_text("echo a\necho b | tr b c\n")
+    for words, printed in [
+        ((site / "bin/python", "job.py"), "328350\n"),
+        ((site / "bin/farm", "python", "job.py"), "328350\n"),
+        ((site / "bin/farm", "each", "lines", "--keep-order"), "a\nc\n"),
+    ]:
+        assert call(*launcher, *words, cwd=folder, **variables).stdout == printed
+
+
 def pip(site, *words):
     call(site / "bin/pip", *words, cwd=site)
 
@@ -68,16 +81,33 @@ def test_without_extras_the_rest_works_and_each_need_names_its_cure(site, tmp_pa
 
     frames = [Image.new("RGB", (8, 8), color) for color in ("red", "blue")]
     frames[0].save(tmp_path / "in.gif", save_all=True, append_images=frames[1:], duration=100)
-    (tmp_path / "in.mp4").write_bytes(b"\0\0\0\x18ftypmp42")
     without_mpi("quantize", ASTRONAUT, "-o", "out.png")
     without_mpi("video", "in.gif", "-o", "out.gif")
     without_mpi("simulate", "--report", "page.html")
     without_mpi("paper", "--seeds", "1")
     ran_the_job(without_mpi("run", "--backend", "local", "--json"), ranks=1)
     assert "pip install '.[mpich]'" in without_mpi("run", status=2).stderr
-    assert (
-        "pip install '.[video]'" in without_mpi("video", "in.mp4", "-o", "x.gif", status=2).stderr
+    farms_users_jobs(site, tmp_path, MPI4PY_LIBMPI="none")
+
+
+def test_a_users_own_kernels_module_does_not_shadow_ours(site, tmp_path):
+    (tmp_path / "kernels.py").write_text("MINE = True")
+    (tmp_path / "job.py").write_text(
+        "import farm, kernels; print(kernels.MINE, round(farm.simulate().speedup, 2))"
     )
+    assert call(site / "bin/python", "job.py", cwd=tmp_path).stdout == "True 2.99\n"
+
+
+def test_the_exports_are_typed_for_users(site, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import farm\n"
+        "reveal_type(farm.simulate().speedup)\n"
+        "reveal_type(farm.map(len, ['a']))\n"
+        "reveal_type(farm.quantize('a.png').to_bytes())\n"
+    )
+    mypy = sys.executable, "-m", "mypy", "--python-executable", site / "bin/python", "job.py"
+    types = re.findall(r'type is "(.*)"', call(*mypy, cwd=tmp_path).stdout.replace("builtins.", ""))
+    assert types == ["float", "list[int]", "bytes"]
 
 
 @pytest.mark.parametrize(
@@ -99,6 +129,27 @@ def test_each_library_launches_survives_faults_and_crosses_a_network(
             words = *hosts.launcher(mpiexec, vendor), site / "bin/farm", "run", "--json"
             ran_the_job(call(*words, cwd=tmp_path), ranks=3)
             assert hosts.bytes_carried() > 256 * 256 * 3
+            farms_users_jobs(site, tmp_path, *hosts.launcher(mpiexec, vendor))
+
+
+SHARING = """
+import os, farm
+shared = os.urandom(400_000)
+assert farm.map(lambda n: shared[n], range(40), schedule="static") == list(shared[:40])
+"""
+
+
+def test_calibration_finds_the_hosts_and_shared_data_reaches_each_once(site, tmp_path):
+    (tmp_path / "job.py").write_text(SHARING)
+    with with_package(site, "mpich"), switched_hosts([2, 3, 3, 3], "100mbit") as hosts:
+        launch = *hosts.launcher(str(site / "bin/mpiexec"), "MPICH"), site / "bin/farm"
+        call(*launch, "calibrate", "-o", "hosts.toml", cwd=tmp_path)
+        before = hosts.bytes_carried()
+        call(*launch, "python", "job.py", cwd=tmp_path)
+        carried = hosts.bytes_carried() - before
+    found = farm.load_topology(tmp_path / "hosts.toml")
+    assert (found.workers, found.workers_with_master, found.workers_per_node) == (10, 1, 3)
+    assert carried == pytest.approx(3 * 400_000, rel=0.3)
 
 
 def test_a_foreign_launcher_is_refused_once_with_the_cure(site, tmp_path):
@@ -119,14 +170,14 @@ def test_a_read_only_install_and_a_shared_cache(site, tmp_path):
         ran_the_job(done, ranks=4)
         return [line for line in done.stderr.splitlines() if "compiling" in line]
 
-    compiled = run_with_read_only(site)
-    assert len(compiled) == len(set(compiled)) > 0
+    assert len(run_with_read_only(site)) == 1
     assert run_with_read_only(site, tmp_path / "transputer-farm") == []
 
 
 def test_an_install_from_a_git_url(site, tmp_path):
     pip(site, "install", "--no-deps", "--force-reinstall", f"git+{ROOT.as_uri()}")
     ran_the_job(call(site / "bin/farm", "run", "--ranks", "3", "--json", cwd=tmp_path), ranks=3)
+    farms_users_jobs(site, tmp_path)
 
 
 def test_first_use_of_a_fresh_clone_under_mpirun_with_an_empty_home(tmp_path):

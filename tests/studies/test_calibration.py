@@ -57,7 +57,8 @@ def test_calibrate_writes_a_topology_that_simulate_reads(launch, tmp_path):
         assert answer["spread"][key] >= 0
     assert ("too busy" in done.stderr) == bool(answer["busy"])
     assert (topology.workers, answer["nodes"]) == (2, [3])
-    assert 0 < farm.simulate(topology=topology).efficiency <= 1
+    faster = farm.load_topology("t800-helios").operation_time / topology.operation_time
+    assert farm.simulate(topology=topology).work_s == approx(farm.simulate().work_s / faster)
 
 
 def test_calibrate_needs_two_ranks(launch):
