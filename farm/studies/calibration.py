@@ -19,7 +19,9 @@ from farm.pools.schedule import LARGE_BYTES
 from farm.studies.echo import LARGEST, ROUND_TRIPS, SAMPLE_S, echo_in_turn, timed
 
 SAMPLES = 5  # of each figure
-_ECHOES, _ECHO_S = 24, 0.015  # in one sample of the duplex limit, and the length of each
+_ECHOES = 24  # in one sample of the duplex limit
+# TCP's limit depends on the size of the messages, so those of each sample take a different time.
+_ECHO_S = (0.005, 0.01, 0.02, 0.04, 0.08)
 _STREAMS = 4  # As many large messages as the pool keeps under way, in both directions together.
 
 ORIGINS = {
@@ -91,7 +93,7 @@ def measure_figures(pool: MpiPool) -> dict[str, Figure]:
 
     if sum(map(len, nodes[1:])) >= _STREAMS:
         one_way = figures["bandwidth"].value
-        rates = [_echo_rate(pool, one_way) for _ in range(SAMPLES)]
+        rates = [_echo_rate(pool, one_way, seconds) for seconds in _ECHO_S]
         figures["duplex"] = Figure.of([min(max(rate, one_way), 2 * one_way) for rate in rates])
     return figures
 
@@ -114,20 +116,21 @@ def _echo(payload: bytes) -> bytes:
     return payload
 
 
-def _echo_afar(masters_host: str, payload: bytes) -> bytes:
+def _echo_afar(masters_host: str, pause_s: float, payload: bytes) -> bytes:
     """An echo, from which the workers on the master's own node sit out."""
     if os.uname().nodename != masters_host:
         return payload
-    time.sleep(_ECHOES * _ECHO_S)
+    time.sleep(pause_s)
     return b""
 
 
-def _echo_rate(pool: MpiPool, bandwidth: float) -> float:
+def _echo_rate(pool: MpiPool, bandwidth: float, seconds: float) -> float:
     """What the master's link carries in both directions together, when both are kept full."""
-    size = int(min(max(bandwidth * _ECHO_S, 2 * LARGE_BYTES), LARGEST))
+    size = int(min(max(bandwidth * seconds, 2 * LARGE_BYTES), LARGEST))
     items = [bytes(size)] * (_ECHOES + len(pool.nodes[0]) - 1)
     start = time.perf_counter()
-    run = pool.run(partial(_echo_afar, os.uname().nodename), items, Rules("dynamic"))
+    echo = partial(_echo_afar, os.uname().nodename, _ECHOES * size / bandwidth)
+    run = pool.run(echo, items, Rules("dynamic"))
     arrivals = [time.perf_counter() - start for outcome in run if outcome.result]
     # Nothing comes back until the first message has gone out.
     return 2 * size * (len(arrivals) + 1) / arrivals[-1]
