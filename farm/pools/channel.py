@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,8 @@ SHORT_NAP_S = 1e-3  # the longest during the first second of a wait
 LONGEST_NAP_S = 4e-3
 COPY_BYTES_PER_S = 500e6  # A long message moves only while both ends poll.
 HEAD, PIECE = 0, 1  # MPI's own tags
+# A head ends in one byte that says whether its large parts wait for GO_AHEAD, an empty head.
+SENT, HELD, GO_AHEAD = b"s", b"h", b""
 
 
 @dataclass(eq=False)
@@ -26,6 +29,7 @@ class _Arrival:
     source: int
     parts: list[Part]
     empty: list[Part]
+    held: bool
     requests: list[MPI.Request] | None = None  # once its parts have been asked for
 
 
@@ -39,23 +43,43 @@ class Channel:
         self._status = MPI.Status()
         self._sending: list[MPI.Request] = []
         self._arriving: list[_Arrival] = []
+        self._held: deque[list[Part]] = deque()
         self._copying_until = 0.0
         self._silent_since: float | None = None
 
     @property
     def is_moving(self) -> bool:
         """Whether a long message is under way, which needs both ends to poll."""
-        return bool(self._sending or self._arriving)
+        return bool(self._sending or self._arriving or self._held)
 
-    def send(self, rank: int, tag: int, content: Any = b"", parts: Sequence[Part] = ()) -> None:
-        """Start sending. The message makes progress while this rank receives or flushes."""
+    def send(
+        self,
+        rank: int,
+        tag: int,
+        content: Any = b"",
+        parts: Sequence[Part] = (),
+        paced: bool = False,
+    ) -> None:
+        """Start sending. The message makes progress while this rank receives or flushes.
+
+        The large parts of a `paced` message to rank 0 leave only when that rank asks for them. Over
+        TCP, MPI would send hundreds of kilobytes unasked, and many of those overflow a switch.
+        """
         head, following = split_message(tag, content, parts)
         self._silent_since = None
+        # Parts must keep their order, so none may overtake those that are held.
+        if rank == 0 and following and (paced or self._held):
+            self._held.append(following)
+            self._start(rank, head + HELD, [])
+        else:
+            self._start(rank, head + SENT, following)
+
+    def _start(self, rank: int, head: bytes | None, parts: list[Part]) -> None:
         try:
-            requests = [self.comm.Isend(head, rank, HEAD)]
-            requests += [self.comm.Isend(piece, rank, PIECE) for piece in _pieces(following)]
+            requests = [] if head is None else [self.comm.Isend(head, rank, HEAD)]
+            requests += [self.comm.Isend(piece, rank, PIECE) for piece in _pieces(parts)]
             self._sending += [request for request in requests if not request.Test()]
-            self._expect_copy(following)
+            self._expect_copy(parts)
         except MPI.Exception as error:
             self._note_failure(error)
 
@@ -112,7 +136,10 @@ class Channel:
             if found := self.comm.Improbe(tag=HEAD, status=self._status):
                 head, source = bytearray(self._status.Get_count()), self._status.source
                 found.Recv(head)
-                self._arriving.append(_Arrival(source, *expect_parts(head)))
+                if head == GO_AHEAD:
+                    self._start(source, None, self._held.popleft())
+                else:
+                    self._arriving.append(_Arrival(source, *expect_parts(head), head[-1:] == HELD))
                 self._silent_since = None
             return self._first_arrived() if self._arriving else None
         except MPI.Exception as error:
@@ -128,6 +155,8 @@ class Channel:
             if empty and arrival.requests is None and self.may_fetch(source, size_of(empty)):
                 arrival.requests = [self.comm.Irecv(into, source, PIECE) for into in _pieces(empty)]
                 self._expect_copy(empty)
+                if arrival.held:
+                    self._start(source, GO_AHEAD, [])
             if empty and not (arrival.requests and MPI.Request.Testall(arrival.requests)):
                 behind.add(source)
                 continue

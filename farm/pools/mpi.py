@@ -63,7 +63,7 @@ class MpiPool(RemotePool):
             self.channel.crowded = len(nodes) == 1 and len(node) > len(cores | own_cores)
             for rank in workers:
                 threads = max(1, min(len(self.cores[rank]), len(cores) // len(workers)))
-                self.channel.send(rank, Tag.WELCOME, (threads, self.channel.crowded))
+                self.channel.send(rank, Tag.WELCOME, (threads, self.channel.crowded, 0 not in node))
         self._await(set(self.cores), patience(0))
         if distant := {rank for node in nodes[1:] for rank in node}:
             self.round_trip = self._ping(max(distant), threads)
@@ -75,7 +75,7 @@ class MpiPool(RemotePool):
         times: list[float] = []
         while len(times) < PINGS and (not times or sum(times) < 0.05):
             start = time.perf_counter()
-            self.channel.send(rank, Tag.WELCOME, (threads, self.channel.crowded))
+            self.channel.send(rank, Tag.WELCOME, (threads, self.channel.crowded, True))
             self._await({rank}, patience(0))
             times.append(time.perf_counter() - start)
         return min(times)

@@ -36,7 +36,7 @@ class RankWorker:
         self._listening = threading.Lock()  # held by the thread that may use the channel
         self._chunks = 0
         self._threads = 0  # for numerical libraries, until that limit has been set
-        self._prefetching = self._served = False
+        self._distant = self._prefetching = self._served = False
 
     def serve(self) -> None:
         """Work until the master says stop."""
@@ -80,7 +80,7 @@ class RankWorker:
         elif message.tag == Tag.FORGET:
             self._worker.forget(message.content)
         elif message.tag == Tag.WELCOME:
-            self._threads, self._channel.crowded = message.content
+            self._threads, self._channel.crowded, self._distant = message.content
             self._channel.send(MASTER, Tag.HELLO)
         elif message.tag == Tag.TOGETHER:
             unpack(message.parts)(duplicate(self._channel.comm))
@@ -103,8 +103,10 @@ class RankWorker:
     def _reply(self, tag: Tag, content: Any, parts: Sequence[Part]) -> None:
         if self._prefetching:  # The next task may change a result before it has left.
             parts = [bytes(part) for part in parts]
+        # A prefetching rank goes on to its next task, and would not hear that its turn has come.
+        paced = self._distant and not self._prefetching
         with self._listening:
-            self._channel.send(MASTER, tag, content, parts)
+            self._channel.send(MASTER, tag, content, parts, paced)
 
     def _pass_on(self, message: Message) -> None:
         """Play this rank's part in the tree."""

@@ -8,6 +8,7 @@ from pool_contract import CHECKS
 
 from farm.papers.settings import TwoLayerSettings
 from farm.pools import LocalPool
+from farm.pools.messages import Tag
 
 pytestmark = pytest.mark.mpi(min_size=3)
 
@@ -69,6 +70,22 @@ def test_long_messages_travel_in_parts(on_master, monkeypatch):
     def check(pool):
         sums = list(pool.map(partial(operator.add, shared), items))
         np.testing.assert_array_equal(sums, shared + items)
+
+    on_master(check)
+
+
+def test_a_distant_ranks_large_results_wait_for_the_go_ahead(on_master, monkeypatch):
+    def check(pool):
+        pool.drain()
+        for rank in range(1, pool.ranks):
+            pool.channel.send(rank, Tag.WELCOME, (1, pool.channel.crowded, True))
+        heads, start = [], pool.channel._start
+        monkeypatch.setattr(
+            pool.channel, "_start", lambda *sent: (heads.append(sent[1]), start(*sent))
+        )
+        sizes = [300_000, 10, 400_000, 500_000]
+        assert list(map(len, pool.map(bytes, sizes))) == sizes
+        assert heads.count(b"") == 3
 
     on_master(check)
 
