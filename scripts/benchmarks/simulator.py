@@ -12,7 +12,9 @@ import numpy as np
 from harness import FARM, Options, best_times, run_command, table
 
 import farm
-from farm.model.workload import uniform_workload
+from farm.model.task_times import read_task_times
+from farm.model.topology import load_topology
+from farm.model.workload import load_workload, uniform_workload
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))  # The peers are the tests' oracles.
 from simgrid_runner import has_simgrid, run_simgrid
@@ -30,8 +32,6 @@ def run(options: Options) -> None:
 
 
 def beside_peers(options: Options) -> list[dict[str, object]]:
-    from farm.model.topology import load_topology
-
     star = load_topology("ideal", bandwidth="1.7MB/s", latency="5us", overhead="100us")
     workload = uniform_workload(tasks := 4_000 if options.quick else 10_000, **TASK)
     models = {
@@ -91,7 +91,10 @@ def from_files(options: Options) -> list[dict[str, object]]:
     phase = {"kind": "farm", "tasks": [{"seconds": time} for time in times]}
     (options.scratch / "job.json").write_text(json.dumps({"version": 1, "phases": [phase]}))
     jobs["a version 1 workload file"] = ["--topology", "ideal", "--workload", "job.json"]
-    return _timed(jobs, options)
+    readers = [partial(read_task_times, options.scratch / name) for name in forms]
+    reading = best_times(*readers, partial(load_workload, options.scratch / "job.json"), repeats=1)
+    rows = zip(_timed(jobs, options), reading, strict=True)
+    return [row | {"of which reading": seconds} for row, seconds in rows]
 
 
 def sweeps_and_pictures(options: Options) -> list[dict[str, object]]:
