@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from farm.cluster.launcher import mpiexec_command
+
 RUN = """
 import signal, sys, time
 from farm.cluster.progress import note_progress
@@ -29,6 +31,20 @@ print(time_is_nearly_up(), flush=True)
 while not time_is_nearly_up():
     time.sleep(0.01)
 print("finished")
+"""
+SHORT_TASKS = """
+import itertools, pathlib, sys, time, farm
+folder = pathlib.Path(__file__).parent
+
+def task(number):
+    time.sleep(0.005)
+    with open(folder / "done", "a") as done:
+        print(number, file=done)
+
+numbers = range(int(sys.argv[1])) if sys.argv[1:] else itertools.count()
+for count, _ in enumerate(farm.imap(task, numbers, resume=folder / "journal")):
+    if count == 20:
+        print("started", flush=True)
 """
 
 
@@ -73,6 +89,20 @@ def test_the_run_hears_of_the_warning_before_it_is_stopped(start):
     assert job.stdout.readline() == "False\n"
     job.send_signal(signal.SIGUSR1)
     assert (job.communicate(timeout=50)[0], job.returncode) == ("finished\n", 0)
+
+
+def test_no_short_task_is_repeated_after_the_warning(start, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("job")
+    (folder / "script.py").write_text(SHORT_TASKS)
+    command = *mpiexec_command(3), sys.executable, "-m", "farm", "python", folder / "script.py"
+    job = start(*command, finish_s=2)
+    assert job.stdout.readline() == "started\n"
+    job.send_signal(signal.SIGUSR1)
+    assert "scontrol requeue 7" in job.communicate(timeout=50)[0]
+    before = (folder / "done").read_text().split()
+    subprocess.run([*command, str(len(before) + 10)], check=True, capture_output=True, timeout=50)
+    after = (folder / "done").read_text().split()
+    assert len(after) == len(set(after)) >= len(before) + 10
 
 
 def test_a_failed_run_keeps_its_status(start):

@@ -6,7 +6,15 @@ from pathlib import Path
 
 import pytest
 from pictures import contents, photo, save
-from private_slurm import SPREAD, describe, final_state, fitting_protocol, needs_slurm, output_of
+from private_slurm import (
+    SPREAD,
+    describe,
+    final_state,
+    fitting_protocol,
+    needs_slurm,
+    output_of,
+    wait_until,
+)
 
 pytestmark = needs_slurm
 TASKS = 9
@@ -67,14 +75,22 @@ def test_a_batch_of_three_time_slices_writes_each_image_once(jobs, cli):
         save(Path("in", f"{seed}.png"), photo(seed, 300, 400), compress_level=0)
     words = "quantize", "in", "--effort", 10, "-o"
     assert cli(*words, "local").returncode == 0
-    job_id = submit(".", "--setup", WARN_EARLY, "--", *words, "out", time="10min")
-    assert final_state(job_id) == "COMPLETED", Path("log").read_text()
-    assert "Restarts=2" in describe(job_id)
+    job_id = submit(".", "--wait", "--setup", WARN_EARLY, "--", *words, "out", time="10min")
+    assert {"JobState=COMPLETED", "Restarts=2"} <= set(describe(job_id).split())
     assert contents(Path("out")) == contents(Path("local"))
     # A file that was written again would have another inode or time.
     first, second = (set(Path(f"before.{run}").read_text().splitlines()) for run in (1, 2))
     third = set(output_of("find", "out", "-type", "f", "-printf", "%i %T@ %f\n").splitlines())
     assert set() < first < second < third
+
+
+def test_a_cancelled_job_is_not_requeued_and_leaves_no_file(tmp_path):
+    (tmp_path / "commands").write_text("true\nsleep 600\n")
+    job_id = submit(tmp_path, "--", "each", "commands", "--joblog", "joblog", time="10min")
+    wait_until(lambda: any(tmp_path.glob(".farm-progress-*")))
+    output_of("scancel", job_id)
+    assert final_state(job_id) == "CANCELLED"
+    assert {path.name for path in tmp_path.iterdir()} == {"commands", "joblog", "log"}
 
 
 def test_a_job_that_saves_nothing_gives_up(jobs):
