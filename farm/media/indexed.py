@@ -5,6 +5,7 @@ Everywhere `indices` is H x W uint8 and `palette` is K x 3 or K x 4 uint8.
 
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import deflate
@@ -15,17 +16,20 @@ from farm.media.chunks import indexed_head, png_chunk
 from farm.media.profile import INCHES_PER_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
 from farm.media.scanlines import (
     DEFAULT_LEVEL,
+    PARSING_LEVEL,
     ZLIB_HEADER,
     Mapper,
     bit_depth,
     deflated_scanlines,
     smallest_scanlines,
 )
+from farm.media.spaces import gamma_conversion
 
 if TYPE_CHECKING:
     from PIL import Image
 
-_ICON_PIXELS, _ASSET_PIXELS = 128 * 128, 1 << 20
+_ICON_PIXELS, _ASSET_PIXELS, _MOST_SEARCHED_PIXELS = 128 * 128, 1 << 20, 1 << 22
+_SCREEN_DPIS = (72, 72), (90, 90), (96, 96)  # What editors write when nobody chose a resolution.
 
 
 def encode_png(
@@ -39,11 +43,13 @@ def encode_png(
     """An indexed PNG at the smallest bit depth. `mapper` deflates the pieces of a large one.
 
     Without `keep_order`, the image stands alone. An icon then gets the order of entries that makes
-    the smallest file, and a larger asset with transparency gets a search for its filters.
+    the smallest file, and a larger asset with transparency gets the search for filters that other
+    images get only at the highest levels.
     """
     depth, icon = bit_depth(palette), indices.size <= _ICON_PIXELS
-    asset = not keep_order and palette.shape[1] == 4 and indices.size <= _ASSET_PIXELS
-    if level >= DEFAULT_LEVEL and (icon or asset):
+    asset = palette.shape[1] == 4 and indices.size <= _ASSET_PIXELS
+    thorough = level >= PARSING_LEVEL and indices.size <= _MOST_SEARCHED_PIXELS
+    if level >= DEFAULT_LEVEL and (icon or thorough or (asset and not keep_order)):
         orders = [np.arange(len(palette))]
         if icon and not keep_order:
             orders += _other_orders(indices, palette)
@@ -52,7 +58,8 @@ def encode_png(
         palette = palette[orders[choice]]
     else:
         data = deflated_scanlines(indices, palette, depth, level, mapper)
-    head = indexed_head(indices.shape, depth, palette, _metadata_chunks(metadata or Metadata()))
+    chunks = metadata_chunks(metadata or Metadata(), indices.size)
+    head = indexed_head(indices.shape, depth, palette, chunks)
     return b"".join([head, png_chunk(b"IDAT", ZLIB_HEADER + data[2:]), png_chunk(b"IEND", b"")])
 
 
@@ -68,10 +75,17 @@ def _other_orders(indices: np.ndarray, palette: np.ndarray) -> list[np.ndarray]:
     return [np.lexsort((first_use, opaque)), np.lexsort((-uses, opaque))]
 
 
-def _metadata_chunks(metadata: Metadata) -> Iterator[tuple[bytes, bytes]]:
+def metadata_chunks(metadata: Metadata, pixels: int) -> Iterator[tuple[bytes, bytes]]:
+    """The chunks of an image of so many pixels. An icon's leave out what viewers assume anyway."""
+
     def scaled(factor: float, *values: float) -> bytes:
         return b"".join(struct.pack(">I", round(value * factor)) for value in values)
 
+    if pixels <= _ICON_PIXELS:
+        if gamma_conversion(metadata.gamma, metadata.chromaticity) is None:
+            metadata = replace(metadata, gamma=None, chromaticity=None)
+        if tuple(map(round, metadata.dpi or ())) in _SCREEN_DPIS:
+            metadata = replace(metadata, dpi=None)
     if metadata.cicp:
         yield b"cICP", metadata.cicp
         if metadata.mdcv:

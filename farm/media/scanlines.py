@@ -16,7 +16,7 @@ DEFAULT_LEVEL = 6
 ZLIB_HEADER = b"\x78\x5e"
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 # From level 10 libdeflate searches for the best parse: 4% smaller, and several times slower.
-_THOROUGH_LEVEL, _PARSING_LEVEL, _BEST_LEVEL = 9, 10, 12
+_THOROUGH_LEVEL, PARSING_LEVEL, _BEST_LEVEL = 9, 10, 12
 _TINY_BYTES = 1 << 14  # The best level takes a millisecond or two for these.
 _CLOSE = 1.03  # A trial this near to the best may overtake it at a higher level.
 _FLAT_RATIO = 10  # Deflate makes a flat graphic at least so many times smaller.
@@ -55,7 +55,7 @@ def smallest_scanlines(
         for lines in *filtered, _most_repetitive_rows(filtered):
             trials.append((len(deflate.zlib_compress(lines, DEFAULT_LEVEL)), number, lines))
     trials.sort(key=lambda trial: trial[0])
-    level = _BEST_LEVEL if plain.size <= _TINY_BYTES else max(level, _PARSING_LEVEL)
+    level = _BEST_LEVEL if plain.size <= _TINY_BYTES else max(level, PARSING_LEVEL)
     finalists = (
         (number, _deflate(lines, level))
         for size, number, lines in trials[:2]
@@ -68,7 +68,7 @@ def _deflate(lines: np.ndarray, level: int) -> bytes | bytearray:
     data = deflate.zlib_compress(lines, level)
     # A search for long matches gains nothing on a photo, but up to a tenth on flat graphics.
     flat = len(data) * _FLAT_RATIO < lines.size
-    if flat and DEFAULT_LEVEL <= level <= _PARSING_LEVEL:
+    if flat and DEFAULT_LEVEL <= level <= PARSING_LEVEL:
         return min(data, deflate.zlib_compress(lines, _THOROUGH_LEVEL), key=len)
     return data
 

@@ -92,6 +92,25 @@ def test_a_png_keeps_metadata(metadata):
     assert read_image(encode_png(*random_image(5), metadata)).metadata == metadata
 
 
+@pytest.mark.parametrize(("side", "kept"), [(16, set()), (200, {b"gAMA", b"cHRM", b"pHYs"})])
+def test_only_an_icon_leaves_out_what_viewers_assume(side, kept):
+    usual = Metadata(gamma=0.45455, chromaticity=SRGB_PRIMARIES, dpi=(96.01, 96.01))
+    chunks = chunks_of(encode_png(*random_image(5, shape=(side, side)), usual))
+    assert set(chunks) - {b"IHDR", b"PLTE", b"IDAT", b"IEND"} == kept
+
+
+def test_an_asset_gets_a_filter_for_each_row():
+    rng = np.random.default_rng(0)
+    ramps = np.arange(200) * rng.integers(256, size=(100, 1))
+    columns = np.arange(100)[:, None] + rng.integers(256, size=200)
+    indices = np.vstack([ramps, columns]).astype(np.uint8)
+    palette = random_image(256, 4)[1]
+    content = encode_png(indices, palette, keep_order=False)
+    assert len(set(zlib.decompress(chunks_of(content)[b"IDAT"])[::201])) > 1
+    assert len(content) < len(encode_png(indices, palette)) / 2
+    np.testing.assert_array_equal(shown(content, "RGBA"), palette[indices])
+
+
 def test_a_gif_is_converted_to_srgb():
     content = encode_gif(np.array([[64]], np.uint8), RAMP, Metadata(gamma=1.0))
     assert shown(content).tolist() == [[[136] * 3]]
