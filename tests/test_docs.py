@@ -1,4 +1,4 @@
-"""The README's examples run, and the manual's links lead somewhere."""
+"""The examples of the README and the tutorial run, and the manual's links lead somewhere."""
 
 import os
 import re
@@ -16,11 +16,25 @@ from farm.cluster.launcher import mpiexec_command
 from farm.media.samples import ASTRONAUT, COFFEE
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def run_commands(page, folder):
+    """Run a page's shell examples with this Python, and return what they print."""
+    script = "".join(blocks(page, "sh")).replace("scripts/test", ":")
+    script = script.replace("scripts/farm", "farm")
+    script = script.replace("mpiexec -n 3", shlex.join(mpiexec_command(3)))
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=folder, env=os.environ | path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 @pytest.fixture
@@ -38,21 +52,27 @@ def users_folder(tmp_path):
 
 
 def test_the_readmes_commands_run(users_folder):
-    script = "".join(blocks("sh")).replace("scripts/test", ":")
-    script = script.replace("scripts/farm", shlex.join([sys.executable, "-m", "farm"]))
-    script = script.replace("mpiexec -n 3", shlex.join(mpiexec_command(3)))
-    done = subprocess.run(["sh", "-ec", script], cwd=users_folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "Modelled speed-up 2.99" in done.stdout
-    assert "2 resumed" in done.stdout
-    assert {"small", "clip.gif", "study.html", "papers.html"} <= set(os.listdir(users_folder))  # noqa: PTH208
+    printed = run_commands(README, users_folder)
+    assert "Modelled speed-up 2.99" in printed
+    assert {"small", "clip.gif"} <= {path.name for path in users_folder.iterdir()}
 
 
 def test_the_readmes_python_runs(users_folder):
-    (program,) = blocks("python")
+    (program,) = blocks(README, "python")
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=users_folder, text=True)
     assert printed.startswith("(64, 3)")
     assert Image.open(users_folder / "cup.png").mode == "P"
+
+
+def test_the_tutorial_runs(tmp_path):
+    serial, new_ending = blocks(TUTORIAL, "python")
+    assert subprocess.check_output([sys.executable, "-c", serial], text=True) == "41538\n"
+    (tmp_path / "primes.py").write_text(serial[: serial.rindex("print(")] + new_ending)
+    printed = run_commands(TUTORIAL, tmp_path)
+    assert printed.startswith("41538\n" * 3)
+    assert "deadline of 400 ms" in printed
+    assert "#SBATCH --ntasks=7" in printed
+    assert "<svg" in (tmp_path / "primes.html").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
