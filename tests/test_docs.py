@@ -72,7 +72,7 @@ def test_the_tutorial_runs(tmp_path):
     assert printed.startswith("41538\n" * 3)
     assert "deadline of 400 ms" in printed
     assert "#SBATCH --ntasks=7" in printed
-    assert "<svg" in (tmp_path / "primes.html").read_text()
+    assert "<img" in (tmp_path / "primes.html").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
