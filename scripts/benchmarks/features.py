@@ -1,4 +1,4 @@
-"""Each feature through the API, the command and MPI, on a small and a large input.
+"""Each image and video feature through the API, the command and MPI, at three sizes.
 
 The inputs are made here from scikit-image's photographs, and no constant was chosen on them.
 """
@@ -8,48 +8,39 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import av
 import numpy as np
 import skimage
 from ffmpeg_gif import MODES
 from footage import pan, save_frames
-from harness import FARM, Options, best_times, run_command, table
+from harness import FARM, Options, run_command, table
+from interfaces import each_interface
 from PIL import Image, ImageDraw
-from stills import PNGQUANT, read_rgb
+from stills import PNGQUANT
 
 import farm
-from farm.cluster.launcher import mpiexec_command
 from farm.color.options import METHODS
 
 DATA = Path(skimage.data_dir)
-SIZES = {"0.1 MP": (400, 256), "4 MP": (2400, 1664)}
+SIZES = {"0.1 MP": (400, 256), "4 MP": (2400, 1664), "40 MP": (7600, 5248)}
 WEB_COLORS = np.stack(np.meshgrid(*[np.arange(0, 256, 51)] * 3), axis=-1).astype(np.uint8)
+EDITS = ["--crop=300x160+10+10", "--width=240", "--speed=2"]
 
 
 def run(options: Options) -> None:
-    for size in list(SIZES)[: 1 if options.quick else None]:
+    sizes = slice(1 if options.quick else None)
+    for size in list(SIZES)[sizes]:
         stills(options.scratch, size)
-    for files in (8, 200)[: 1 if options.quick else None]:
+    for files in (8, 200, 2000)[sizes]:
         collections(options.scratch, files)
-    for size, frames in [((320, 180), 25), ((1280, 720), 100)][: 1 if options.quick else None]:
+    for size, frames in [((320, 180), 25), ((640, 360), 100), ((640, 360), 1000)][sizes]:
         clips(options.scratch, size, frames)
-    studies(options.scratch)
 
 
-def timed(words: list, api=None, on_ranks: bool = True) -> tuple[dict, object]:
+def timed(words: list, api=None, **options) -> tuple[dict, object]:
     """The columns that all rows share, and the command's JSON."""
-
-    def best(command: list):
-        return min((run_command(command) for _ in range(2)), key=lambda usage: usage.seconds)
-
-    command = [*FARM, *words, "--json", "--force"]
-    usage = best(command)
-    columns = {
-        "API s": best_times(api, repeats=2)[0] if api else "-",
-        "command s": usage.seconds,
-        "3 ranks s": best([*mpiexec_command(3), *command]).seconds if on_ranks else "-",
-        "peak MB": round(usage.peak_bytes / 1e6),
-    }
-    return columns, json.loads(usage.output)
+    columns, output = each_interface([*words, "--json", "--force"], api, **options)
+    return columns, json.loads(output)
 
 
 def pictures(folder: Path, size: tuple[int, int]) -> dict[str, Path]:
@@ -74,7 +65,7 @@ def pictures(folder: Path, size: tuple[int, int]) -> dict[str, Path]:
     noise = Image.fromarray(random.integers(256, size=(*size[::-1], 3), dtype=np.uint8))
     images = {"photo": photo, "alpha": faded, "screenshot": screen, "noise": noise}
     for name, image in images.items():
-        image.save(folder / f"{name}.png")
+        image.save(folder / f"{name}.png", compress_level=1)
     return {name: folder / f"{name}.png" for name in images}
 
 
@@ -101,8 +92,12 @@ def stills(folder: Path, size: str) -> None:
         "2 colours": ("photo", {"colors": 2}, ["2"]),
         "effort 10": ("photo", {"effort": 10}, ["--speed", "1"]),
         "fixed palette": ("photo", {"palette": web}, ["--map", web]),
+        "quality 70": ("photo", {"quality": 70}, ["--quality", "0-70"]),
+        "ordered pattern": ("photo", {"pattern": "ordered"}, []),
     }
     cases |= {f"method {name}": ("photo", {"method": name}, ["--nofs"]) for name in METHODS[1:]}
+    if size == "40 MP":
+        cases = {name: cases[name] for name in ("photo", "alpha", "screenshot")}
     rows, ours, theirs = [], folder / "ours.png", folder / "theirs.png"
     for name, (kind, settings, peer_flags) in cases.items():
         source = inputs[kind]
@@ -121,67 +116,63 @@ def stills(folder: Path, size: str) -> None:
         )
     table(f"One PNG of {size}, from file to file", rows)
 
-    rows = []
-    for merge in ("proximity", "statistical", "weighted"):
-        words = ["run", inputs["photo"], "--merge", merge]
-        local, answer = timed([*words, "--backend=local"], on_ranks=False)
-        ranks = timed([*words, "--ranks=3"], on_ranks=False)[0]["command s"]
-        rows.append({"merge": merge, **local, "3 ranks s": ranks, "MSE": answer["mse"]})
-    table(f"farm run on {size}", rows)
-
 
 def collections(folder: Path, files: int) -> None:
-    frames = pan(DATA / "motorcycle_right.png", (400, 256), files, 300 / files)
+    frames = pan(DATA / "motorcycle_right.png", (200, 128), files, 500 / files)
     source = save_frames(frames, folder / f"collection-{files}")
-    cases = {"PNG": [], "GIF": ["--format=gif"], "shared palette": ["--shared-palette"]}
+    cases = {
+        "PNG": [],
+        "--resume, all done": ["--resume"],
+        "GIF": ["--format=gif"],
+        "shared palette": ["--shared-palette"],
+    }
     script = f'ls | xargs -P2 -I@ "{PNGQUANT}" --force --output "{folder}/peer-@" @'
-    peer = run_command(["sh", "-c", script], source).seconds
-    rows = []
-    for name, flags in cases.items():
-        columns, answer = timed(["quantize", source, "-o", folder / "collected", *flags])
-        mse = float(np.mean([row["mse"] for row in answer]))
-        rows.append({"feature": name, **columns, "MSE": mse, "pngquant, xargs -P2, s": peer})
-    table(f"A folder of {files} PNGs of 0.1 MP", rows)
+    peer = {"pngquant, xargs -P2, s": run_command(["sh", "-c", script], source).seconds}
+    words = ["quantize", source, "-o", folder / f"collected-{files}"]
+    chosen = list(cases)[: 2 if files > 1000 else None]
+    rows = [{"feature": name, **timed([*words, *cases[name]])[0], **peer} for name in chosen]
+    # Each run of --in-place needs files that no earlier run has shrunk.
+    first, again = (run_command([*FARM, "quantize", source, "--in-place"]) for _ in range(2))
+    for name, usage in (("--in-place", first), ("--in-place, all done", again)):
+        measured = {"command s": usage.seconds, "3 ranks s": "-"}
+        peak = {"peak MB": round(usage.peak_bytes / 1e6)}
+        rows.append({"feature": name, "API s": "-", **measured, **peak, **peer})
+    table(f"A folder of {files:,} PNGs of 200x128", rows)
 
 
 def clips(folder: Path, size: tuple[int, int], count: int) -> None:
     Image.open(DATA / "motorcycle_right.png").resize((1778, 1200)).save(wide := folder / "wide.png")
-    source = save_frames(pan(wide, size, count, 2.5), folder / f"clip-{count}")
-    frames = [read_rgb(path) for path in sorted(source.iterdir())]
-    cases = {
-        "GIF": ("out.gif", {}),
-        "GIF, 16 colours": ("out.gif", {"colors": 16}),
-        "GIF, quality 100": ("out.gif", {"quality": 100}),
-        "GIF, som": ("out.gif", {"method": "som"}),
-        "GIF, minvar": ("out.gif", {"method": "minvar"}),
-        "APNG": ("out.apng", {}),
-        "numbered PNGs": (f"out-{count}/", {}),
-    }
-    peer = [sys.executable, Path(__file__).with_name("ffmpeg_gif.py"), source / "%05d.png"]
+    source = folder / f"clip-{count}.mp4"
+    with av.open(source, "w") as clip:
+        stream = clip.add_stream("libx264", 25, {"preset": "veryfast"})
+        stream.width, stream.height = size
+        for frame in pan(wide, size, count, min(2.5, 1000 / count)):
+            clip.mux(stream.encode(av.VideoFrame.from_image(frame)))
+        clip.mux(stream.encode())
+    peer = [sys.executable, Path(__file__).with_name("ffmpeg_gif.py"), source]
     peer_s = run_command([*peer, next(iter(MODES)), folder / "peer.gif"]).seconds
+    # The output, the options that the API shares, and other flags.
+    cases = {
+        "GIF": ("out.gif", {}, []),
+        "GIF, 16 colours": ("out.gif", {"colors": 16}, []),
+        "GIF, quality 100": ("out.gif", {"quality": 100}, []),
+        "GIF, fixed palette": ("out.gif", None, ["--palette", folder / "web.png"]),
+        "GIF, cropped, scaled, faster": ("out.gif", None, EDITS),
+        "GIF, 3 kB per frame": ("out.gif", None, [f"--max-size={3 * count}kB"]),
+        "GIF, som": ("out.gif", {"method": "som"}, []),
+        "GIF, minvar": ("out.gif", {"method": "minvar"}, []),
+        "APNG": ("out.apng", {}, []),
+        "numbered PNGs": (f"out-{count}/", {}, []),
+    }
     rows = []
-    for name, (output, settings) in cases.items():
-        flags = [f"--{key}={value}" for key, value in settings.items()]
-        api = partial(lambda settings: list(farm.quantize_frames(frames, **settings)), settings)
+    for name, (output, settings, flags) in list(cases.items())[: 1 if count > 500 else None]:
+        flags = [*flags, *(f"--{key}={value}" for key, value in (settings or {}).items())]
+        api = None if settings is None else partial(count_frames, source, settings)
         columns, answer = timed(["video", source, "-o", f"{folder}/{output}", *flags], api)
         figures = {"MSE": answer["mse"], "MB": answer["bytes"] / 1e6, "FFmpeg's GIF s": peer_s}
         rows.append({"feature": name, **columns, **figures})
-    table(
-        f"A pan of {count} PNG frames of {size[0]}x{size[1]}; the API neither reads nor writes",
-        rows,
-    )
+    table(f"A pan of {count:,} frames of {size[0]}x{size[1]} in H.264", rows)
 
 
-def studies(folder: Path) -> None:
-    report = ["--report", folder / "page.html"]
-    axes = {"workers": list(range(1, 41)), "latency": [f"{n}us" for n in range(1, 26)]}
-    sweep = [f"--{key}={','.join(map(str, values))}" for key, values in axes.items()]
-    cases = {
-        "simulate": (["simulate"], farm.simulate),
-        "simulate, report": (["simulate", *report], None),
-        "a sweep of 1,000 points": (["simulate", *sweep], partial(farm.sweep, **axes)),
-        "the sweep, report": (["simulate", *sweep, *report], None),
-        "paper": (["paper"], None),
-        "paper, report": (["paper", *report], None),
-    }
-    table("Studies", [{"feature": name, **timed(*case)[0]} for name, case in cases.items()])
+def count_frames(source: Path, settings: dict) -> int:
+    return sum(1 for _ in farm.quantize_frames(source, **settings))
