@@ -1,9 +1,34 @@
-"""A processor farm, its simulator, and a colour quantizer.
+"""A processor farm, its simulator, and a colour quantizer. Each name is imported on first use."""
 
-`__init__.pyi` lists the public names, for editors and for `lazy_loader`, which imports each on its
-first use.
-"""
+lazy from farm.color.result import Quantized
+lazy from farm.errors import FarmError, InputError
+lazy from farm.jobs.functions import imap, map
+lazy from farm.model.topology import Topology, load_topology
+lazy from farm.model.workload import Broadcast, Farm, Serial, Tasks, Workload, load_workload
+lazy from farm.papers.settings import SomSettings
+lazy from farm.pools import LocalPool
+lazy from farm.stills.quantize import quantize
+lazy from farm.studies.sweep import simulate, sweep
+lazy from farm.video.frames import quantize_frames
 
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "Broadcast",
+    "Farm",
+    "FarmError",
+    "InputError",
+    "LocalPool",
+    "Quantized",
+    "Serial",
+    "SomSettings",
+    "Tasks",
+    "Topology",
+    "Workload",
+    "imap",
+    "load_topology",
+    "load_workload",
+    "map",
+    "quantize",
+    "quantize_frames",
+    "simulate",
+    "sweep",
+]

@@ -37,7 +37,7 @@ class Access(NamedTuple):
     mode: int = 0o7777  # the permission bits that an output may have
     group: int | None = None  # the group that an output needs, if only that group can read
 
-    def limited_by(self, source: os.stat_result) -> "Access":
+    def limited_by(self, source: os.stat_result) -> Access:
         if not stat.S_ISREG(source.st_mode):
             return self
         group_reads, others_read = source.st_mode & stat.S_IRGRP, source.st_mode & stat.S_IROTH

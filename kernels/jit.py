@@ -16,15 +16,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 import numba
 from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _config: Any = numba.config  # Its settings are made at import, out of the sight of mypy.
 CHECK_BOUNDS = bool(_config.BOUNDSCHECK)
@@ -37,14 +35,14 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls: once for all processes, and without the GIL."""
     dispatcher = _SharedDispatcher(function, targetoptions=dict(_OPTIONS))
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call. LLVM inlines it into each of them."""
     options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
     return cast(Function, CPUDispatcher(function, targetoptions=options))
@@ -83,7 +81,7 @@ class _Locator(caching._CacheLocator):
         self._digest = _source_digest(Path(source))
 
     @classmethod
-    def from_function(cls, function: Callable[..., Any], source: str) -> "_Locator":
+    def from_function(cls, function: Callable[..., Any], source: str) -> _Locator:
         return cls(function, source)
 
     def get_cache_path(self) -> str:

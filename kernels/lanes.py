@@ -15,7 +15,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from farm.kernels.jit import CHECK_BOUNDS, Function, helper
+from farm.kernels.jit import CHECK_BOUNDS, helper
 
 LANES = 64
 intrinsic: Any = extending.intrinsic  # Its stubs would have callers pass the typing context.
@@ -23,7 +23,7 @@ intrinsic: Any = extending.intrinsic  # Its stubs would have callers pass the ty
 Lanes = Any  # How kernels annotate these values, which exist only in compiled code.
 
 
-def lane_helper(function: Function) -> Function:
+def lane_helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that counts no references: that takes a call, which would spill every vector."""
     compiled: Any = helper(function)
     compiled.targetoptions["_nrt"] = False

@@ -5,14 +5,12 @@ and 2 x node + 1 carries them up.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from farm.kernels.events import Queue, new_queue, schedule, schedule_hop, take_earliest, unsigned
 from farm.kernels.jit import helper, kernel
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 NODE = np.dtype(
     [
@@ -70,7 +68,7 @@ def new_traffic(nodes: int, most_messages: int, most_timers: int) -> tuple[np.nd
     return channels, messages, np.zeros(1, TRAFFIC), *queue
 
 
-def resumable_kernel(function: Function) -> Function:
+def resumable_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel whose state is all in its arguments, so that it can return and be called again.
 
     It allocates nothing, so numba need not count references, which would take most of its time.

@@ -7,12 +7,12 @@ export LD_LIBRARY_PATH="$root/.venv/mpich${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 prepare() {
     stamp="$root/.venv/ready-${1:-plain}"
     { echo "$root"; cat "$root/pyproject.toml"; } | cmp -s - "$stamp" && return
-    for python in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python}; do
-        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+    for python in ${PYTHON:-python3 python3.15 python}; do
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null; then
             "$python" "$root/scripts/bootstrap.py" "${1:-}" </dev/null >&2 || exit
             return
         fi
     done
-    echo "farm: Python 3.11 or later is needed; install it, or name it in PYTHON" >&2
+    echo "farm: Python 3.15 or later is needed; install it, or name it in PYTHON" >&2
     exit 2
 }

@@ -58,8 +58,8 @@ def start_ranks(
 
 
 def run(
-    simulation: "Simulation", scale: float, live: bool | None, job: "Job | None" = None
-) -> "Comparison":
+    simulation: Simulation, scale: float, live: bool | None, job: Job | None = None
+) -> Comparison:
     """Emulate what was simulated, on the ranks that `start_ranks` made sure of."""
     from farm.studies.emulation.comparison import Comparison
     from farm.studies.emulation.live import LiveView

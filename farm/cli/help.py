@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from typer.core import TyperCommand
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _VALUE_NAMES = {"int": "N", "float": "NUMBER", "path": "FILE", "str": "TEXT"}
 
 
-def help_page(
+def help_page[Function: Callable[..., Any]](
     examples: Sequence[str], groups: Mapping[str, str] | None = None
 ) -> Callable[[Function], Function]:
     """Decorate a `command` with what its help shows besides its docstring.

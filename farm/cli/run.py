@@ -217,7 +217,7 @@ def _check_image(image: Path) -> None:
         raise InputError(f"{image} is a pipe, and ranks need a file; or use --backend local")
 
 
-def _print_run(summary: dict[str, Any], simulation: "Simulation", merge: str, threads: int) -> None:
+def _print_run(summary: dict[str, Any], simulation: Simulation, merge: str, threads: int) -> None:
     from farm.report.tables import print_table
     from farm.report.terminal import print_simulation
 

@@ -208,7 +208,7 @@ def check_flags(params: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _plan_to_emulate(plans: "list[Plan] | None", inputs: list[Any]) -> "Plan":
+def _plan_to_emulate(plans: list[Plan] | None, inputs: list[Any]) -> Plan:
     if not plans or len(plans) > 1:
         raise InputError("--emulate runs one point; give one value per flag, and no --deadline")
     if plans[0].variation.repeats > 1 and plans[0].variation.cv:

@@ -12,6 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
+lazy import mpi4py
+
 from farm.cluster.rank import MPI_LIBRARY, child_environment
 from farm.errors import missing_extra
 
@@ -30,7 +32,6 @@ class Library:
 
 def load_mpi() -> ModuleType:
     """Import mpi4py's MPI module without joining a job."""
-    import mpi4py
 
     mpi4py.rc.initialize = False
     try:

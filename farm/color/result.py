@@ -40,7 +40,7 @@ class Quantized:
     quality: float | None = None
     keep_order: bool = field(default=False, repr=False)
 
-    def to_pil(self) -> "Image.Image":
+    def to_pil(self) -> Image.Image:
         """A Pillow image of mode P."""
         return indexed.to_pil(self.indices, self.palette, self.metadata)
 

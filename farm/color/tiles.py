@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from farm.pools.base import Item, Pool, Result
+from farm.pools.base import Pool
 
 
 def tile_rows(
@@ -16,7 +16,7 @@ def tile_rows(
     return [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
 
 
-def map_tiles(
+def map_tiles[Item, Result](
     task: Callable[[Item], Result], tiles: list[Item], pool: Pool | None
 ) -> Iterator[Result]:
     """Run a task on each tile. A lone tile is not worth sending to the pool."""

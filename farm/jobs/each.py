@@ -44,7 +44,7 @@ def run_commands(
 def _on_pool(
     commands: Sequence[Command],
     runner: Runner,
-    results: "_Results",
+    results: _Results,
     pool: Dispatcher,
     settings: Settings,
 ) -> None:
@@ -60,7 +60,7 @@ def _on_pool(
 
 
 def _on_own_threads(
-    commands: Sequence[Command], runner: Runner, results: "_Results", workers: int
+    commands: Sequence[Command], runner: Runner, results: _Results, workers: int
 ) -> None:
     """The same schedule with no master in between, which is faster for very short commands."""
     waiting = enumerate(commands)

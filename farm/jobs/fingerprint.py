@@ -16,7 +16,7 @@ def fingerprint(item: Any) -> bytes:
     try:
         try:
             return _hash(item, remember=False)
-        except (ValueError, RecursionError):  # The item contains itself.
+        except ValueError, RecursionError:  # The item contains itself.
             return _hash(item, remember=True)
     except Exception as error:
         raise InputError(f"resume needs items that can be pickled: {error}") from error

@@ -17,7 +17,7 @@ from farm.files import AnyPath, Outputs
 from farm.jobs.journal import Journal
 from farm.jobs.record import recorded
 from farm.pools import Dispatcher, LocalPool, Rules
-from farm.pools.base import Answer, Item, Result
+from farm.pools.base import Answer
 from farm.pools.job import script_pool
 from farm.pools.processes import MAX_PROCESSES, process_pool
 from farm.pools.schedule import NAMES, SLICE_S
@@ -32,7 +32,7 @@ REMEMBERED_CALLS = 100
 _quick_calls: dict[tuple[object, int], bool] = {}
 
 
-def map(
+def map[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     *,
@@ -82,7 +82,7 @@ def map(
     return results
 
 
-def imap(
+def imap[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     *,
@@ -96,7 +96,7 @@ def imap(
     resume: AnyPath | None = None,
     save_workload: AnyPath | None = None,
     progress: bool | None = None,
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """As `farm.map`, but yield the results. Items are read as needed, so they may be endless.
 
     With `ordered=False` each result is yielded as it arrives. Closing the iterator, or dropping it,
@@ -106,7 +106,7 @@ def imap(
     rules = _rules(pool, function, ordered, workers, schedule, chunk, retries, timeout, initializer)
     answers = _answers(pool, function, items, rules, resume, save_workload, progress)
 
-    def results() -> Generator[Result, None, None]:
+    def results() -> Generator[Result]:
         with closing(answers):
             for answer in answers:
                 if answer.errors:
@@ -169,7 +169,7 @@ def _answers(
     resume: AnyPath | None,
     save_workload: AnyPath | None,
     progress: bool | None,
-) -> Generator[Answer, None, None]:
+) -> Generator[Answer]:
     for keyword, path in (("resume", resume), ("save_workload", save_workload)):
         if path and not isinstance(path, str | os.PathLike):
             raise InputError(f"{keyword} must be the name of a file, not {path!r}")

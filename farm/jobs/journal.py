@@ -143,7 +143,7 @@ class Journal:
             header = json.loads(line.removeprefix(SIGNATURE) if line.startswith(SIGNATURE) else "")
             version, count = header["version"], header["items"]
             self._first_function = header.get("function")
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{self._path} is not a journal; give resume another name") from None
         if version != VERSION:
             raise InputError(f"{self._path} is a journal of version {version}, not {VERSION}")
@@ -171,7 +171,7 @@ class Journal:
             missing += islice(items, first - position)
             found = b"".join(map(fingerprint, islice(items, tasks)))
             if found != (expected := self._bytes(offset, SIZE * tasks)):
-                same = takewhile(bool, map(eq, found, expected))
+                same = takewhile(bool, map(eq, found, expected, strict=False))
                 differing = first + sum(same) // SIZE
                 raise self._other_items(f"item {differing:,} differs")
             position = first + tasks
@@ -211,5 +211,5 @@ def _pickled(results: list[Any]) -> bytes:
     """By name where possible, so that a script's classes load as the resumed script's own."""
     try:
         return pickle.dumps(results, 5)
-    except (pickle.PicklingError, AttributeError, TypeError):
+    except pickle.PicklingError, AttributeError, TypeError:
         return cloudpickle.dumps(results, 5)

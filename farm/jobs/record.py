@@ -5,6 +5,8 @@ from contextlib import contextmanager, suppress
 
 from farm.files import AnyPath
 from farm.pools import Dispatcher
+lazy from farm.jobs.report import write_report
+lazy from farm.model.recording import recording
 
 
 @contextmanager
@@ -15,7 +17,6 @@ def recorded(
     if not (workload or report):
         yield
         return
-    from farm.model.recording import recording  # Most jobs are spared the model's imports.
 
     # An endless imap ends when it is closed, and that is no failure.
     with recording(pool) as record, suppress(GeneratorExit):
@@ -23,6 +24,4 @@ def recorded(
     if workload:
         record.workload(name).save(workload)
     if report:
-        from farm.jobs.report import write_report  # matplotlib and numba
-
         write_report(report, name, record, pool)

@@ -16,6 +16,7 @@ from farm.media.gif_reader import GifLayers
 from farm.media.image import read_image, upright
 from farm.media.layers import stack
 from farm.media.timing import TimedFrame
+lazy from farm.media.pillow import decoding
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -59,7 +60,7 @@ class PillowAnimation:
         self.plays: int = first.info.get("loop", 0)
 
     def frames(self, start: Fraction, framing: Framing) -> Iterator[TimedFrame]:
-        def load(image: "Image.Image") -> np.ndarray:
+        def load(image: Image.Image) -> np.ndarray:
             picture = read_image(image, name=str(self._path))
             return framing(picture.pixels, picture.metadata)
 
@@ -67,8 +68,7 @@ class PillowAnimation:
         for delay, image in self._images():
             yield TimedFrame(now, now := now + delay, partial(load, image))
 
-    def _images(self) -> Generator[tuple[Fraction, "Image.Image"], None, None]:
-        from farm.media.pillow import decoding  # Other clips need no Pillow, which is slow to load.
+    def _images(self) -> Generator[tuple[Fraction, Image.Image]]:
 
         with (
             _naming(self._path),

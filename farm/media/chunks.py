@@ -18,7 +18,7 @@ def png_chunk(kind: bytes, body: bytes | bytearray) -> bytes:
 
 
 def indexed_head(
-    shape: tuple[int, ...], depth: int, palette: "np.ndarray", more: Iterable[tuple[bytes, bytes]]
+    shape: tuple[int, ...], depth: int, palette: np.ndarray, more: Iterable[tuple[bytes, bytes]]
 ) -> bytes:
     """All of an indexed PNG that comes before its pixels, with `more` chunks before the palette."""
     height, width = shape

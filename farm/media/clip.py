@@ -19,6 +19,7 @@ from farm.media.framing import MAX_FRAME_PIXELS, Framing, Shape, check_frame_siz
 from farm.media.scanlines import Mapper
 from farm.media.stored import TooManyPixelsError, decoding_limit
 from farm.media.timing import FrameDropper, TimedFrame, at_speed, resample, trim
+lazy from farm.media.movie import Movie
 
 FOLDER_RATE = Fraction(25)
 # The pixels of the frames that are being loaded at one time. Each takes up to about 12 bytes.
@@ -85,7 +86,7 @@ class Clip:
         self._framing = Framing(self._source.shape, self._edits, self.name)
         self.format, self.plays = self._source.format, self._source.plays
 
-    def replace(self, **edits: Any) -> "Clip":
+    def replace(self, **edits: Any) -> Clip:
         """The same clip with some edits changed. Here `rate` resamples frame files too."""
         clip = copy.copy(self)
         if edits.get("width"):  # Or an earlier height would still bound the size.
@@ -172,6 +173,5 @@ def _open(path: Path, limit: int, threads: int) -> _Source:
     # A video saved under the name of an animation, as websites do, is still a video.
     if IMAGE_NAME.fullmatch(path.name) and path.suffix.lower() not in (".gif", ".webp"):
         return FrameFiles([path], FOLDER_RATE, limit)
-    from farm.media.movie import Movie  # Frame files need no PyAV, which is slow to load.
 
     return Movie(path, limit, threads)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
+lazy from PIL import ImageColor
+
 from farm.errors import InputError
 
 FILTERS = ("bicubic", "lanczos", "area", "nearest")
@@ -57,7 +59,6 @@ def parse_crop(text: str) -> Crop:
 
 def parse_color(text: str) -> tuple[int, int, int]:
     """An opaque colour as CSS writes it. The # may be left out, as it needs quotes."""
-    from PIL import ImageColor
 
     try:
         red, green, blue, *alpha = ImageColor.getrgb(re.sub(r"(?i)^(0x)?(?=[\da-f]+$)", "#", text))

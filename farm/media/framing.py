@@ -8,6 +8,7 @@ import numpy as np
 from farm.errors import InputError
 from farm.media.edits import Crop, Edits
 from farm.media.profile import Metadata, in_srgb
+lazy from farm.media.scaling import resized
 
 # Several segments of frames are in memory at once. This is 8K.
 MAX_FRAME_PIXELS = 8192 * 4320
@@ -75,7 +76,6 @@ class Framing:
                 centres = (2 * np.arange(count) + 1) * samples.shape[axis] // (2 * count)
                 samples = samples.take(centres, axis)
             return samples
-        from farm.media.scaling import resized  # Unscaled frame files need no PyAV.
 
         # Opaque frames scale faster, and to the same colours whatever their number of channels.
         samples = plain_pixels(samples)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+lazy from PIL import Image
 
 from farm.errors import InputError
 from farm.media.stamp import GIF_SORT_FLAG
@@ -112,7 +113,6 @@ def _table(palette: np.ndarray, entries: int) -> bytes:
 
 def _lossless_codes(indices: np.ndarray, bits: int) -> bytes:
     """By Pillow's encoder. Its own writer always takes 8 bits, which makes larger files."""
-    from PIL import Image
 
     return b"".join([bytes([bits]), Image.fromarray(indices).tobytes("gif", "L", bits), b"\0"])
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+lazy import av
 
 from farm.errors import InputError
 from farm.media.layers import Disposal, Layer
@@ -53,7 +54,6 @@ class GifLayers:
         self.delays = [Fraction(delay, 100) for delay in delays]
 
     def __iter__(self) -> Iterator[Layer]:
-        import av
 
         decoder = av.CodecContext.create("gif", "r")
         with self._path.open("rb") as stream:

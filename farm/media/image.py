@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
+lazy from PIL import Image
 
 from farm.errors import InputError
 from farm.media.chunks import PNG_SIGNATURE
 from farm.media.png import read_png
 from farm.media.profile import Metadata, convert_to_srgb
 from farm.media.stored import Stored, decoding_limit
+lazy from farm.media.pillow import read_with_pillow
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -31,7 +33,7 @@ class Picture:
 
 
 def read_image(
-    source: "str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image",
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image,
     *,
     srgb: bool = False,
     name: str | None = None,
@@ -70,13 +72,11 @@ def open_input(source: str | os.PathLike[str] | bytes) -> Iterator[BinaryIO]:
         raise InputError(f"cannot read {source}: {error.strerror}") from error
 
 
-def _seekable(source: Any) -> "BinaryIO | Image.Image":
+def _seekable(source: Any) -> BinaryIO | Image.Image:
     """A stream of the whole file, from bytes or from an open file. A Pillow image stays one."""
     with suppress(TypeError):
         return io.BytesIO(source if isinstance(source, bytes) else memoryview(source).tobytes())
     if not hasattr(source, "read"):
-        from PIL import Image
-
         if isinstance(source, Image.Image):
             return source
         raise InputError(
@@ -95,12 +95,11 @@ def _seekable(source: Any) -> "BinaryIO | Image.Image":
         raise InputError(f"the file gave no bytes ({error})") from error
 
 
-def _decode(source: "BinaryIO | Image.Image", limit: int) -> Stored:
+def _decode(source: BinaryIO | Image.Image, limit: int) -> Stored:
     if isinstance(source, io.IOBase):
         source.seek(0)
         if source.read(len(PNG_SIGNATURE)) == PNG_SIGNATURE:
             return read_png(source, limit)
-    from farm.media.pillow import read_with_pillow  # A PNG needs no Pillow, which is slow to load.
 
     return read_with_pillow(source, limit)
 

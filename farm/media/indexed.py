@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import deflate
 import numpy as np
+lazy from PIL import Image
 
 from farm.media import gif
 from farm.media.chunks import indexed_head, png_chunk
@@ -106,9 +107,8 @@ def metadata_chunks(metadata: Metadata, pixels: int) -> Iterator[tuple[bytes, by
 
 def to_pil(
     indices: np.ndarray, palette: np.ndarray, metadata: Metadata | None = None
-) -> "Image.Image":
+) -> Image.Image:
     """A Pillow image of mode P."""
-    from PIL import Image
 
     image = Image.frombytes("P", indices.shape[::-1], indices.tobytes())
     image.putpalette(palette[:, :3].tobytes())

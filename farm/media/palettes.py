@@ -15,6 +15,7 @@ from farm.media.image import open_input, read_image
 from farm.media.indexed import encode_png
 from farm.media.profile import convert_to_srgb
 from farm.media.stored import strips
+lazy from farm.media.pillow import color_table
 
 MAX_COLORS = 256
 _MAX_TEXT_BYTES = 1 << 20
@@ -65,7 +66,6 @@ def encode_palette(palette: np.ndarray, kind: str, name: str = "") -> bytes:
 
 def _from_image(stream: BinaryIO, name: str) -> list[Color]:
     """An indexed image's own table, or else the colours in the order they first appear."""
-    from farm.media.pillow import color_table
 
     try:
         picture = read_image(stream, name=name)

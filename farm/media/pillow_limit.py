@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import RLock
 
+lazy from PIL import Image
+
 _PILLOW_DEFAULT = 89_478_485
 
 _lock = RLock()
@@ -44,7 +46,6 @@ def allowing(pixels: int) -> Iterator[None]:
 
 def _apply() -> None:
     global _ours
-    from PIL import Image
 
     if lowered_limit() is not None or _hosts is None:
         _ours = None

@@ -17,6 +17,7 @@ from farm.kernels.unfilter import unfilter
 from farm.media.chunks import PNG_SIGNATURE
 from farm.media.profile import INCHES_PER_METRE, PNG_FIXED_POINT, Metadata
 from farm.media.stored import Stored, animation_error, check_size, strips, to_8_bits
+lazy from farm.media.pillow import exif_orientation
 
 _GREY, _RGB, _INDEXED, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GREY: 1, _RGB: 3, _INDEXED: 1, _GREY_ALPHA: 2, _RGBA: 4}
@@ -259,6 +260,5 @@ def _metadata(chunks: dict[bytes, bytes], grey: bool) -> Metadata:
 def _orientation(chunks: dict[bytes, bytes]) -> int | None:
     if b"eXIf" not in chunks:
         return None
-    from farm.media.pillow import exif_orientation  # Pillow is slow to load.
 
     return exif_orientation(chunks[b"eXIf"])

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+lazy from PIL import Image, ImageCms
 
 from farm.errors import InputError
 from farm.media.spaces import (
@@ -49,7 +50,7 @@ class Metadata:
         """The kind of pixel that the ICC profile describes: b"RGB", b"GRAY", b"CMYK"..."""
         return self.icc[16:20].strip() if self.icc else None
 
-    def checked(self, space: bytes) -> "Metadata":
+    def checked(self, space: bytes) -> Metadata:
         """Without what a viewer would ignore in an image whose pixels are of this `space`."""
         fits = self.icc_space == space or (self.icc_space, space) == (b"RGB", b"GRAY")
         return Metadata(
@@ -64,18 +65,18 @@ class Metadata:
         )
 
     @classmethod
-    def from_pillow_info(cls, info: dict[Any, Any]) -> "Metadata":
+    def from_pillow_info(cls, info: dict[Any, Any]) -> Metadata:
         return cls(**{field: info.get(key) for field, key in _PILLOW_KEYS.items()})
 
     def as_pillow_info(self) -> dict[str, Any]:
         values = {key: getattr(self, field) for field, key in _PILLOW_KEYS.items()}
         return {key: value for key, value in values.items() if value is not None}
 
-    def as_srgb(self) -> "Metadata":
+    def as_srgb(self) -> Metadata:
         """What remains true after conversion to sRGB."""
         return Metadata(dpi=self.dpi)
 
-    def sideways(self) -> "Metadata":
+    def sideways(self) -> Metadata:
         return replace(self, dpi=self.dpi and (self.dpi[1], self.dpi[0]))
 
 
@@ -122,7 +123,6 @@ def srgb_conversion(metadata: Metadata) -> Conversion | None:
 
 @lru_cache(maxsize=8)  # The files of a collection mostly share one profile.
 def _icc_conversion(icc: bytes, space: bytes) -> Conversion | None:
-    from PIL import Image, ImageCms
 
     mode = {b"GRAY": "L", b"CMYK": "CMYK"}.get(space, "RGB")
     try:

@@ -28,7 +28,7 @@ class Stored(NamedTuple):
     """RGB or RGBA pixels in the order of the file, with the EXIF orientation still to apply."""
 
     pixels: np.ndarray
-    metadata: "Metadata"
+    metadata: Metadata
     orientation: int | None
 
 

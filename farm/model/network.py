@@ -10,6 +10,7 @@ import numpy as np
 
 from farm.errors import InputError
 from farm.model.shapes import MASTER, SHAPES, Layout, Link
+lazy from farm.kernels.routes import shortest_routes
 
 __all__ = ["MASTER", "SHAPES", "Link", "Network", "build_network", "grid_columns"]
 
@@ -64,7 +65,6 @@ class Network:
 
     @cached_property
     def _routes(self) -> tuple[np.ndarray, np.ndarray]:
-        from farm.kernels.routes import shortest_routes  # Reading a topology needs no numba.
 
         degrees = np.bincount(self.edges.ravel(), minlength=len(self.names))
         return shortest_routes(self.edges, degrees)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy import stats
 
 from farm.kernels.farm_state import GROUP
 from farm.model.topology import Topology
@@ -121,7 +122,7 @@ def seeded_steps(
             yield step, None
 
 
-def _varied(step: Step, variation: Variation, random: "np.random.Generator | None") -> Step:
+def _varied(step: Step, variation: Variation, random: np.random.Generator | None) -> Step:
     """A farm's step with one repeat's task times, in the order in which they are handed out."""
     if not (variation.cv or variation.longest_first):
         return step
@@ -137,8 +138,7 @@ def _varied(step: Step, variation: Variation, random: "np.random.Generator | Non
     return replace(step, groups=groups)
 
 
-def _factors(variation: Variation, count: int, random: "np.random.Generator | None") -> np.ndarray:
-    from scipy import stats  # Half a second, which fixed times should not pay.
+def _factors(variation: Variation, count: int, random: np.random.Generator | None) -> np.ndarray:
 
     cv, draw = variation.cv, {"size": count, "random_state": random}
     if variation.distribution == "lognormal":

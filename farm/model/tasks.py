@@ -89,7 +89,7 @@ class TaskTable(Sequence[Tasks]):
         }
 
     @classmethod
-    def of(cls, tasks: Any) -> "TaskTable":
+    def of(cls, tasks: Any) -> TaskTable:
         """A table from columns, or from a list of `Tasks`, tables of their keys, or bare times."""
         if isinstance(tasks, TaskTable):
             return tasks
@@ -113,7 +113,7 @@ class TaskTable(Sequence[Tasks]):
         defaults = {key: getattr(Tasks, key) for key in TASK_KEYS if key in used or not used}
         return cls({key: [row.get(key, value) for row in rows] for key, value in defaults.items()})
 
-    def with_sizes(self, send: float, receive: float) -> "TaskTable":
+    def with_sizes(self, send: float, receive: float) -> TaskTable:
         """The same tasks, each of which sends and receives these bytes."""
         table, sizes = copy(self), {"send": array("d", [send]), "receive": array("d", [receive])}
         table.columns = self.columns | sizes
@@ -124,7 +124,7 @@ class TaskTable(Sequence[Tasks]):
         counts = self.columns["count"]
         values = array("d", [1]) if key == "count" else self.columns[key]
         if len(counts) == len(values) == self._length:
-            return sum(map(float.__mul__, counts, values))
+            return sum(map(float.__mul__, counts, values, strict=False))
         return sum(counts) * sum(values) * (self._length if len(counts) == len(values) else 1)
 
     def as_data(self) -> list[dict[str, Any]] | dict[str, Any]:

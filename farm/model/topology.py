@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from farm.errors import InputError
 from farm.model import keys, units
 from farm.model.shapes import MASTER, SHAPES, Layout, Link
+lazy from farm.model.network import build_network
 
 if TYPE_CHECKING:
     from farm.model.network import Network
@@ -65,9 +66,8 @@ class Topology:
     mtbf: float = math.inf
 
     @property
-    def network(self) -> "Network":
+    def network(self) -> Network:
         """The nodes and the routes. Refuses a shape that needs more links than a processor has."""
-        from farm.model.network import build_network  # `farm --help` must not load NumPy.
 
         return build_network(Layout(*(getattr(self, key) for key in Layout._fields)))
 
@@ -76,7 +76,7 @@ class Topology:
         """The keys whose values were chosen to match a result, not measured or looked up."""
         return [key for key, origin in self.origins.items() if origin.lower().startswith("fitted")]
 
-    def override(self, **changes: Any) -> "Topology":
+    def override(self, **changes: Any) -> Topology:
         """A copy with other values, which may be text with units. None changes nothing."""
         given = {key: value for key, value in changes.items() if value is not None}
         values = keys.read_table(given, KEYS)
@@ -90,7 +90,7 @@ class Topology:
         """The time that work takes at speed 1, for numbers or arrays."""
         return operations * (self.operation_time or 0.0) + seconds
 
-    def _checked(self) -> "Topology":
+    def _checked(self) -> Topology:
         if self.duplex < self.bandwidth:
             raise InputError("duplex, the limit for both directions together, is below bandwidth")
         self.network  # noqa: B018 - Building it finds what is wrong with it.

@@ -41,12 +41,12 @@ class Classes:
         return products / self.counts[:, None, None] - means[:, :, None] * means[:, None, :]
 
     @classmethod
-    def joined(cls, parts: list["Classes"]) -> "Classes":
+    def joined(cls, parts: list[Classes]) -> Classes:
         vectors = np.concatenate([part.vectors for part in parts])
         return cls(vectors, np.concatenate([part.moments for part in parts]))
 
     @classmethod
-    def occupied(cls, weights: np.ndarray, moments: np.ndarray) -> "Classes":
+    def occupied(cls, weights: np.ndarray, moments: np.ndarray) -> Classes:
         """The units of `weights` (3, K) that won any pixel."""
         used = np.flatnonzero(moments[:, COUNT])
         return cls(weights.T.take(used, axis=0), moments.take(used, axis=0))

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+lazy from scipy.special import chdtri, fdtri
 
 from farm.kernels.moments import COLUMNS, MOMENTS, PRODUCTS, ROWS
 from farm.kernels.second_layer import merge_classes
@@ -17,7 +18,6 @@ F_TABLE_SIZE = 1024  # Beyond this many degrees of freedom the critical value mo
 @cache
 def critical_values() -> tuple[tuple[float, float], np.ndarray]:
     """Those of chi-square at 6 and 3 degrees of freedom, and of F(3, d) for each d."""
-    from scipy.special import chdtri, fdtri
 
     chi2 = float(chdtri(6, SIGNIFICANCE)), float(chdtri(3, SIGNIFICANCE))
     return chi2, fdtri(3, np.arange(F_TABLE_SIZE).clip(1), 1 - SIGNIFICANCE)

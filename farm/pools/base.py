@@ -2,10 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any, NamedTuple, Protocol
 
 
 class Pool(Protocol):
@@ -15,7 +12,7 @@ class Pool(Protocol):
     def workers(self) -> int:
         """How many tasks can run at once."""
 
-    def map(
+    def map[Item, Result](
         self, task: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None
     ) -> Iterator[Result]:
         """Yield `task(item)` for each item, in order, reading the items as they are needed.
@@ -64,7 +61,7 @@ class Chunk:
     size: int = 0  # in bytes
     sent_at: float = 0.0
 
-    def split_off(self, count: int) -> "Chunk":
+    def split_off(self, count: int) -> Chunk:
         """Remove the last `count` items, and return them as a chunk of their own."""
         kept = len(self.items) - count
         rest = Chunk(self.first + kept, self.items[kept:], self.tries)

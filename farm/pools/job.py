@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 
 GRACE_S = 3.0  # for workers to finish what they hold once the command has failed
 
-_pool: "MpiPool | None" = None
+_pool: MpiPool | None = None
 _joined = False
 
 
-def mpi_pool() -> "MpiPool | None":
+def mpi_pool() -> MpiPool | None:
     """The other ranks of this job, if there are any."""
     return _pool
 
@@ -41,7 +41,7 @@ def run_job(command: Callable[[], int]) -> int:
     return status
 
 
-def script_pool() -> "MpiPool | None":
+def script_pool() -> MpiPool | None:
     """The pool of a script that a launcher started on every rank. Only rank 0 returns."""
     if not _joined and (end := _take_role()):
         atexit.register(lambda: end(1 if hasattr(sys, "last_value") else 0))
@@ -104,7 +104,7 @@ def _leave() -> NoReturn:
     raise AssertionError("exit returned")
 
 
-def _dismiss(pool: "MpiPool", status: int) -> None:
+def _dismiss(pool: MpiPool, status: int) -> None:
     """Stop the workers. MPI_Finalize would wait for ever on a frozen one, so then abort instead."""
     _flush_output()
     if load_mpi().Is_finalized():

@@ -11,7 +11,7 @@ from typing import Any
 
 from farm.cluster.rank import granted_cores
 from farm.errors import check_whole
-from farm.pools.base import Answer, Chunk, Item, Result, Rules
+from farm.pools.base import Answer, Chunk, Rules
 from farm.pools.run import Dispatcher
 from farm.pools.schedule import CHUNK_BYTES
 from farm.pools.tasks import hand_back_seconds, run_chunk, stuck_seconds, take_rest
@@ -28,14 +28,14 @@ class LocalPool(Dispatcher):
             granted_cores() if workers is None else check_whole("threads", workers, 1, MAX_THREADS)
         )
 
-    def map(
+    def map[Item, Result](
         self, task: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None
     ) -> Iterator[Result]:
         if self.workers == self.copies == 1 and self.log is None:
             return (task(item) for item in items)
         return super().map(task, items, ahead)
 
-    def crew(self, task: Callable[[Any], Any], rules: Rules, tasks: int) -> "_Threads":
+    def crew(self, task: Callable[[Any], Any], rules: Rules, tasks: int) -> _Threads:
         return _Threads(task, rules, min(self.workers, rules.workers or self.workers))
 
 

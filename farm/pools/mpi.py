@@ -13,7 +13,7 @@ from mpi4py import MPI
 
 from farm.cluster.rank import allowed_cores
 from farm.errors import FarmError
-from farm.pools.base import Chunk, Item, Result, Rules
+from farm.pools.base import Chunk, Rules
 from farm.pools.channel import duplicate
 from farm.pools.messages import Message, Tag
 from farm.pools.network import Nodes, PacedChannel, Window, next_in_tree, patience
@@ -89,7 +89,7 @@ class MpiPool(RemotePool):
             if len(self._awaited) < left:
                 left, deadline = len(self._awaited), time.monotonic() + seconds
 
-    def crew(self, task: Callable[[Any], Any], rules: Rules, tasks: int) -> "_Ranks":
+    def crew(self, task: Callable[[Any], Any], rules: Rules, tasks: int) -> _Ranks:
         with self.lock:
             nodes = self.nodes
             return _Ranks(self, task, rules, nodes, tasks)
@@ -196,7 +196,7 @@ class MpiPool(RemotePool):
         self._stand_in = threading.Thread(target=work, args=arguments, daemon=True)
         self._stand_in.start()
 
-    def submit(self, worker: int, task: Callable[[Item], Result], item: Item) -> None:
+    def submit[Item, Result](self, worker: int, task: Callable[[Item], Result], item: Item) -> None:
         """Send one item to worker 0, 1, ..., for a measurement. `collect` returns the answers."""
         crew = self._by_hand
         if crew is None or crew.task is not task:
@@ -219,7 +219,7 @@ class MpiPool(RemotePool):
             raise FarmError(f"rank {answer.worker + 1} was lost during a measurement")
         return answer.worker, answer.results[0]
 
-    def on_every_rank(self, function: Callable[[MPI.Intracomm], Result]) -> Result:
+    def on_every_rank[Result](self, function: Callable[[MPI.Intracomm], Result]) -> Result:
         """Call `function(comm)` on all ranks together, and return the master's value."""
         self.drain()
         if lost := [seat.number + 1 for seat in self.seats if seat.gone]:

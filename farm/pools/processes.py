@@ -34,13 +34,13 @@ SHARED_BYTES = 100_000  # A function of this size goes into memory that all work
 UNWINDING_S = 0.5  # for a cancelled task or an idle worker to end, before it is killed
 
 
-def process_pool() -> "ProcessPool":
+def process_pool() -> ProcessPool:
     """This process's own pool. A forked child must not talk to its parent's workers."""
     return _pool_of(os.getpid())
 
 
 @cache
-def _pool_of(process: int) -> "ProcessPool":
+def _pool_of(process: int) -> ProcessPool:
     return ProcessPool()
 
 
@@ -155,7 +155,7 @@ class ProcessPool(RemotePool):
         seat, start = self._by_pipe[self._readable.popleft()], time.perf_counter()
         try:
             message = read_message(self._children[seat].pipe, seat.number)
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             self._end(seat, UNWINDING_S)
             return None
         except BaseException:

@@ -32,7 +32,7 @@ _keys = count()
 class Ticket:
     """A chunk that is out, at one worker or, if it is pure and overdue, at several."""
 
-    crew: "RemoteCrew"
+    crew: RemoteCrew
     chunk: Chunk
     issued_at: float = 0.0
     copies: int = 0
@@ -101,7 +101,7 @@ class RemotePool(Dispatcher):
         with self.lock:
             self._idle = {seat: None for seat in self.seats if not (seat.tickets or seat.gone)}
 
-    def free_seat(self, crew: "RemoteCrew", depth: int) -> Seat | None:
+    def free_seat(self, crew: RemoteCrew, depth: int) -> Seat | None:
         for seat in self._idle:
             if seat.number < crew.workers and self.may_send(seat, crew):
                 return seat
@@ -111,7 +111,7 @@ class RemotePool(Dispatcher):
                 return seat
         return None
 
-    def may_send(self, seat: Seat, crew: "RemoteCrew") -> bool:
+    def may_send(self, seat: Seat, crew: RemoteCrew) -> bool:
         return True
 
     def place(self, ticket: Ticket, parts: Sequence[Part], depth: int) -> None:
@@ -129,7 +129,7 @@ class RemotePool(Dispatcher):
             self.post_function(seat, ticket.crew)
         self.post_chunk(seat, ticket.crew.terms.key, parts)
 
-    def post_function(self, seat: Seat, crew: "RemoteCrew") -> None:
+    def post_function(self, seat: Seat, crew: RemoteCrew) -> None:
         self.post(seat, Tag.FUNCTION, (crew.terms, None), crew.function)
 
     def post_chunk(self, seat: Seat, key: int, parts: Sequence[Part]) -> None:
@@ -179,7 +179,7 @@ class RemotePool(Dispatcher):
         if not gone:
             self._idle[seat] = None
 
-    def release(self, crew: "RemoteCrew") -> None:
+    def release(self, crew: RemoteCrew) -> None:
         """A run has ended."""
         for seat in self.seats:
             if crew.terms.key in seat.functions:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from farm.cluster.progress import time_is_nearly_up
 from farm.errors import InputError
 from farm.pools import schedule
-from farm.pools.base import Answer, Chunk, Crew, Item, Outcome, Result, Rules
+from farm.pools.base import Answer, Chunk, Crew, Outcome, Rules
 from farm.pools.items import UNKNOWN, ItemQueue
 from farm.pools.log import RunLog
 
@@ -31,7 +31,7 @@ class Dispatcher(ABC):
     def crew(self, task: Callable[[Any], Any], rules: Rules, tasks: int) -> Crew:
         """The workers for a run of at most `tasks` tasks."""
 
-    def map(
+    def map[Item, Result](
         self, task: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None
     ) -> Iterator[Result]:
         """See `Pool.map`."""
@@ -47,7 +47,7 @@ class Dispatcher(ABC):
                 while answer.results:  # A result that has been yielded is no longer kept here.
                     yield answer.results.pop()
 
-    def run(self, task: Callable[[Any], Any], items: Iterable[Any], rules: Rules) -> "Run":
+    def run(self, task: Callable[[Any], Any], items: Iterable[Any], rules: Rules) -> Run:
         """Run `task` on each item. Iterate over the result for the outcomes."""
         return Run(self, task, items, rules)
 

@@ -86,5 +86,5 @@ def run_chunk(
         marks += [clock()] * (len(results) + 1 - len(marks) if timed else 0)
     answer.seconds = clock() - marks[0]
     if timed:
-        answer.times = array("d", map(sub, marks[1:], marks))
+        answer.times = array("d", map(sub, marks[1:], marks, strict=False))
     return answer

@@ -13,6 +13,8 @@ from math import isfinite
 from operator import length_hint
 from typing import Any
 
+lazy from threadpoolctl import threadpool_limits
+
 from farm.errors import FarmError
 from farm.pools.base import Answer
 from farm.pools.messages import ANNOUNCE_S, Tag, Terms
@@ -49,8 +51,6 @@ def limit_threads(threads: int) -> None:
     limits = thread_limits(threads)
     os.environ.update(limits)
     if limits and "numpy" in sys.modules:
-        from threadpoolctl import threadpool_limits
-
         threadpool_limits(threads)
 
 

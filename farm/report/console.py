@@ -5,9 +5,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
-Step = TypeVar("Step")
+lazy from rich import progress as rich
+lazy from rich.console import Console
 
 BAR_DELAY_S = 0.5
 # Control codes, line separators, changes of writing direction, and bytes that were not UTF-8.
@@ -24,7 +24,7 @@ def note(message: str) -> None:
     print(f"farm: {printable(message)}", file=sys.stderr, flush=True)
 
 
-def progress(steps: Iterable[Step], label: str, total: int | None) -> Iterator[Step]:
+def progress[Step](steps: Iterable[Step], label: str, total: int | None) -> Iterator[Step]:
     """Yield `steps`, with a progress bar if a person is watching."""
     with progress_bar(label, total, show=None if total != 1 else False) as advance:
         for step in steps:
@@ -65,8 +65,6 @@ def progress_bar(
 def _draw(
     label: str, total: int | None, done: Callable[[], int], ended: threading.Event, keep: bool
 ) -> None:
-    from rich import progress as rich
-    from rich.console import Console
 
     bar = rich.Progress(
         rich.TextColumn("{task.description}", markup=False),

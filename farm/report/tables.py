@@ -38,7 +38,9 @@ def text_table(rows: Rows) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     pads = [str.rjust if right else str.ljust for right in numeric]
-    return "\n".join("  ".join(map(call, pads, line, widths)).rstrip() for line in lines)
+    return "\n".join(
+        "  ".join(map(call, pads, line, widths, strict=False)).rstrip() for line in lines
+    )
 
 
 def print_table(rows: Rows, title: str = "") -> None:

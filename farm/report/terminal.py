@@ -18,7 +18,7 @@ class Modelled(Protocol):
     @property
     def parameters(self) -> dict[str, Any]: ...
     @property
-    def simulation(self) -> "Simulation": ...
+    def simulation(self) -> Simulation: ...
     @property
     def chosen(self) -> bool | None: ...
 
@@ -35,7 +35,7 @@ class ModelledSweep(Protocol):
     def __len__(self) -> int: ...
 
 
-def print_simulation(simulation: "Simulation") -> None:
+def print_simulation(simulation: Simulation) -> None:
     """Print the modelled time of each phase, the speed-up and its bottleneck."""
     print_table(phase_rows(simulation), f"Modelled on {describe(simulation.topology)}")
     print(
@@ -59,7 +59,7 @@ def print_sweep(sweep: ModelledSweep, given: Iterable[str]) -> None:
     print("", *map(printable, filter(None, notes)), sep="\n")
 
 
-def phase_rows(simulation: "Simulation") -> Rows:
+def phase_rows(simulation: Simulation) -> Rows:
     """One row for each name of phase: a name that repeats, as in an iteration, is summed."""
     by_name: dict[str, list[Any]] = {}
     for phase in simulation.phases:
@@ -109,7 +109,7 @@ def sweep_rows(points: Sequence[Modelled], sweep: ModelledSweep) -> Rows:
     return [{key: value for key, value in row.items() if not unused.get(key)} for row in rows]
 
 
-def band(simulation: "Simulation") -> str:
+def band(simulation: Simulation) -> str:
     return f"{show_seconds(simulation.farm_s_low)} to {show_seconds(simulation.farm_s_high)}"
 
 
@@ -125,7 +125,7 @@ def describe(topology: Topology) -> str:
     return f"{topology.name}: a master and {workers} {shape or f'in a {topology.shape}'}"
 
 
-def verdict(simulation: "Simulation") -> str:
+def verdict(simulation: Simulation) -> str:
     baseline = simulation.workload.baseline
     alone = baseline.name if baseline else "the same work"
     own = f" Over the farm's own work it is {simulation.work_speedup:,.2f}." if baseline else ""
@@ -160,7 +160,7 @@ def compares_sizes(sweep: ModelledSweep) -> bool:
     return len({point.simulation.topology.workers for point in sweep}) > 1
 
 
-def recommendation(simulation: "Simulation", others: str = "") -> str:
+def recommendation(simulation: Simulation, others: str = "") -> str:
     return (
         f"Recommended: {_offer(simulation, others)}. Of these sizes, it is the fastest that costs "
         "at most 25% more than the cheapest."
@@ -177,7 +177,7 @@ def explanations(sweep: ModelledSweep) -> list[str]:
     return notes + fitted_notes(run.topology for run in runs)
 
 
-def baseline_note(simulation: "Simulation") -> str:
+def baseline_note(simulation: Simulation) -> str:
     if baseline := simulation.workload.baseline:
         return (
             f'Speed-up compares with {baseline.name} on one processor. "Over own work" compares '
@@ -202,7 +202,7 @@ def _against_deadline(point: Modelled, deadline: float) -> str:
     return f"{show_seconds(point.simulation.farm_s_high - deadline)} late"
 
 
-def _offer(run: "Simulation", others: str) -> str:
+def _offer(run: Simulation, others: str) -> str:
     workers, time = run.topology.workers, show_seconds(run.farm_s)
     if run.variation.repeats > 1:
         time += f" ({band(run)})"

@@ -25,7 +25,7 @@ class Recipe:
     quality: int | None = None
     pattern: str = "diffuse"
     shared: bool = False  # whether `palette` is, or will be, made from all the inputs
-    palette: "np.ndarray | None" = None
+    palette: np.ndarray | None = None
 
     @property
     def srgb(self) -> bool:

@@ -41,7 +41,7 @@ class Figure:
     spread: float  # their interquartile range, as a share of the median
 
     @classmethod
-    def of(cls, samples: Sequence[float]) -> "Figure":
+    def of(cls, samples: Sequence[float]) -> Figure:
         if len(samples) == 1 or not median(samples):
             return cls(median(samples), 0.0)
         low, middle, high = quantiles(samples, method="inclusive")

@@ -44,7 +44,7 @@ def karp_flatt(speedup: float, workers: int) -> float | None:
     return (1 / speedup - 1 / workers) / (1 - 1 / workers) if workers > 1 else None
 
 
-def record_job(job: Callable[[], object], pool: "MpiPool") -> Recording:
+def record_job(job: Callable[[], object], pool: MpiPool) -> Recording:
     """Run `job` on one worker, where no other disturbs its tasks' times."""
     pool.drain()
     pool.workers, pool.copies = 1, 1
@@ -55,7 +55,7 @@ def record_job(job: Callable[[], object], pool: "MpiPool") -> Recording:
 
 def measure_scaling(
     job: Callable[[], object],
-    pool: "MpiPool",
+    pool: MpiPool,
     record: Recording,
     counts: Sequence[int],
     scalings: Sequence[str],

@@ -8,6 +8,8 @@ from farm.files import AnyPath
 from farm.model.units import show_seconds
 from farm.report.tables import Rows, show
 from farm.studies.scaling import ScalingRow
+lazy from farm.report import page
+lazy from farm.report.plots import Line, draw_lines, new_figure, time_axis
 
 NOTES = {
     "strong": "The same job on more workers.",
@@ -42,7 +44,6 @@ def scaling_table(rows: Sequence[ScalingRow]) -> Rows:
 
 
 def write_scaling_page(path: AnyPath, rows: Sequence[ScalingRow], lead: str) -> None:
-    from farm.report import page  # matplotlib
 
     sections: list[page.Section] = []
     for name, group in by_scaling(rows).items():
@@ -57,7 +58,6 @@ def write_scaling_page(path: AnyPath, rows: Sequence[ScalingRow], lead: str) -> 
 
 def _figure(rows: Sequence[ScalingRow], quantity: str) -> Any:
     """The measured worker counts on the left, and the model's whole range on the right."""
-    from farm.report.plots import Line, draw_lines, new_figure, time_axis  # matplotlib
 
     def value(row: ScalingRow, seconds: float | None) -> float:
         if quantity == "time":

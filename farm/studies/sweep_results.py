@@ -12,6 +12,7 @@ from farm.model.simulation import FIGURES, Simulation, best_value
 from farm.report import terminal
 from farm.report.tables import text_table
 from farm.report.trace import write_trace
+lazy from farm.report import model_page
 
 _ROWS_SHOWN = 20
 
@@ -23,7 +24,7 @@ class Result(Simulation):
     parameters: dict[str, Any]
 
     @classmethod
-    def of(cls, simulation: Simulation, parameters: dict[str, Any]) -> "Result":
+    def of(cls, simulation: Simulation, parameters: dict[str, Any]) -> Result:
         own = {field.name: getattr(simulation, field.name) for field in fields(simulation)}
         return cls(**own, parameters=parameters)
 
@@ -43,7 +44,7 @@ class Result(Simulation):
     def _repr_html_(self) -> str:
         return self._as_sweep()._repr_html_()
 
-    def _as_sweep(self) -> "Sweep":
+    def _as_sweep(self) -> Sweep:
         return Sweep([SweepPoint(self.parameters, self)])
 
 
@@ -143,6 +144,5 @@ def _workers_then_time(point: SweepPoint) -> tuple[int, float]:
 
 
 def _pages() -> ModuleType:
-    from farm.report import model_page  # Matplotlib takes longer to load than most simulations.
 
     return model_page

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from PIL import Image, ImageSequence
 
 from farm.color.mapping import map_image, mean_error
 from farm.color.options import FIXED_PALETTE_DITHER
@@ -105,8 +106,6 @@ def map_frame(options: VideoOptions, pixels: np.ndarray, palette: np.ndarray) ->
 
 def _images(frames: Any) -> Iterable[Any]:
     if getattr(frames, "n_frames", None):  # An open animation of Pillow's.
-        from PIL import ImageSequence
-
         return ImageSequence.Iterator(frames)
     if isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.shape[2] in (3, 4):
         raise InputError("frames is a single image; give a list of images, or use quantize")
@@ -116,7 +115,6 @@ def _images(frames: Any) -> Iterable[Any]:
 
 
 def _checked(images: Iterable[Any]) -> Iterator[np.ndarray]:
-    from PIL import Image
 
     size = None
     for image in images:

@@ -25,7 +25,7 @@ class VideoOptions:
     quality: int
     seed: int
     som: SomSettings
-    palette: "np.ndarray | None" = None  # A fixed one, K x 3|4.
+    palette: np.ndarray | None = None  # A fixed one, K x 3|4.
     lossless: bool = False  # Show each frame of a GIF exactly, wherever 255 colours allow it.
 
     @property

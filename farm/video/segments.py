@@ -2,12 +2,10 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from farm.media.clip import Frame
 from farm.pools import LocalPool, Pool
-
-Item = TypeVar("Item")
 
 _SEGMENT_PIXELS = 12_000_000
 _FEWEST_FRAMES, _MOST_FRAMES = 4, 24
@@ -38,7 +36,7 @@ def items_ahead(pool: Pool, held_bytes: int, working_bytes: int) -> int:
     return (_BYTES_IN_FLIGHT - pool.workers * working_bytes) // held_bytes
 
 
-class InFlight(Generic[Item]):
+class InFlight[Item]:
     """Keeps the items that go to a pool until their results come back.
 
     `itertools.tee` would keep them in blocks of 57.

@@ -104,8 +104,8 @@ class SteadyTracker:
         return best.palette
 
     def _within_limit(
-        self, judge: "_Judge", best: "_Fit", warm: "_Fit", fresh: Callable[[], "_Fit"], limit: float
-    ) -> "_Fit":
+        self, judge: _Judge, best: _Fit, warm: _Fit, fresh: Callable[[], _Fit], limit: float
+    ) -> _Fit:
         """The palette that changes least among those that keep the local means."""
         stride = 1 if self._pixels[..., 0].size < _FEW_PIXELS else 2
         pixels = np.ascontiguousarray(self._pixels[::stride, ::stride])

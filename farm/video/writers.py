@@ -41,7 +41,7 @@ class Written(NamedTuple):
 
 def write_gif(
     clip: Clip, options: VideoOptions, write: Write, pool: Pool, readers: LocalPool
-) -> Generator[Written, None, None]:
+) -> Generator[Written]:
     options = replace(options, colors=min(options.colors, MAX_COLORS))
     frames = clip.frames(SHORTEST["gif"], binary_alpha=True, mapper=readers.map)
     file = GifFile(write, *clip.size, clip.plays)
@@ -53,7 +53,7 @@ def write_gif(
 
 def write_apng(
     clip: Clip, options: VideoOptions, write: Write, pool: Pool, readers: LocalPool
-) -> Generator[Written, None, None]:
+) -> Generator[Written]:
     """The format has one palette, so the clip is read twice."""
     read = partial(clip.frames, SHORTEST["apng"], mapper=readers.map)
     palette, count = _one_palette(read(), clip.size, options, pool)
@@ -69,7 +69,7 @@ def write_apng(
 
 def write_pngs(
     clip: Clip, options: VideoOptions, write: Write, pool: Pool, readers: LocalPool
-) -> Generator[Written, None, None]:
+) -> Generator[Written]:
     frames = clip.frames(mapper=readers.map)
     for coded in code_whole(frames, clip.size, make_tracker(options), png_file, options, pool):
         write(coded.picture)
@@ -142,5 +142,5 @@ def _one_palette(
     if options.method != "first":
         shares = summary.weights / summary.weights.sum()
         cells = np.random.default_rng(options.seed).choice(len(shares), (1, _SAMPLES), p=shares)
-        first = np.rint(summary.colors[:, :3]).astype(np.uint8)[cells]
+        return make_tracker(options)(np.rint(summary.colors[:, :3]).astype(np.uint8)[cells]), count
     return make_tracker(options)(first), count

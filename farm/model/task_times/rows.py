@@ -61,7 +61,9 @@ def _add_rows(found: TaskCells, table: Table, blocks: Iterable[Block], place: in
         cells = column_of(rows, place)
         all_start_with_digits = "0" <= min(cells, default="") <= max(cells, default="") < ":"
         if not all_start_with_digits or (place and "#" in "".join(map(itemgetter(0), rows))):
-            lines, rows, cells = _kept([*map(is_task, cells, rows)], lines, rows, cells)
+            lines, rows, cells = _kept(
+                [*map(is_task, cells, rows, strict=False)], lines, rows, cells
+            )
         if width and max(map(len, rows), default=0) > width:
             for line, row in zip(lines, rows, strict=True):
                 if any(map(str.strip, row[width:])):
@@ -137,7 +139,9 @@ def _slurm_jobs(
         states = [""] * len(rows) if state_at is None else column_of(rows, state_at)
         times = column_of(rows, place)
         if "[" in "".join(jobs) or set(states) - {"COMPLETED", ""}:
-            lines, rows, times = _kept([*map(has_ended, jobs, states, times)], lines, rows, times)
+            lines, rows, times = _kept(
+                [*map(has_ended, jobs, states, times, strict=False)], lines, rows, times
+            )
         for row, time in zip(rows, times, strict=True):
             if time.count(":") == 1:  # To Slurm this is minutes and seconds.
                 row[place] = f"0:{time}"

@@ -14,6 +14,7 @@ from farm.model.units import show_seconds
 from farm.report.tables import Rows, print_table
 from farm.report.trace import write_trace
 from farm.studies.emulation.run import Emulation
+lazy from farm.report import network_plot, page, timeline_plot
 
 if TYPE_CHECKING:
     from farm.report.page import Section
@@ -54,9 +55,8 @@ class Comparison:
     def write_trace(self, path: AnyPath) -> None:
         write_trace(path, self._timeline(), self.model, more=self._link_events())
 
-    def sections(self) -> list["Section"]:
+    def sections(self) -> list[Section]:
         """What a report gains."""
-        from farm.report import network_plot, page, timeline_plot  # They load Matplotlib.
 
         timelines = {"Emulated": self._timeline(), "Modelled": self.model.timeline()}
         seconds = max(timeline.seconds for timeline in timelines.values())

@@ -19,6 +19,7 @@ from farm.studies.emulation.doorbell import Doorbell, new_doorbell
 from farm.studies.emulation.messages import MASTER, Packet, Signal
 from farm.studies.emulation.processor import Machine, Processor
 from farm.studies.emulation.worker import Worker
+lazy from farm.pools.channel import Channel
 
 # How long a rank sleeps at most: if all its senders can wake it, and if it has to poll.
 LONG_NAP_S, SHORT_NAP_S = 4e-3, 5e-4
@@ -52,7 +53,6 @@ class Endpoint:
     """
 
     def __init__(self, comm: Any, scale: float) -> None:
-        from farm.pools.channel import Channel  # It loads the MPI library.
 
         self._channel, self._scale = Channel(comm), scale
         self._origin = math.inf
