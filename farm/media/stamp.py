@@ -56,11 +56,12 @@ def file_digest(path: AnyPath) -> bytes | None:
         return None
 
 
-def is_result(path: AnyPath) -> bool:
+def is_result(path: AnyPath, indexed: bool = True) -> bool:
     """Whether a file has a stamp, or is too small for one and starts as our files do.
 
     The second is a hint and no proof. It rests on fields that decoders ignore and that few other
     encoders fill as ours do: the level in an indexed PNG's zlib header, and a GIF's sort flag.
+    Without `indexed` the hint is weaker, but covers what --in-place stores with no palette.
     """
     try:
         with _open(path) as stream:
@@ -68,7 +69,8 @@ def is_result(path: AnyPath) -> bool:
     except OSError:
         return False
     if start.startswith(PNG_SIGNATURE):
-        hinted = start[25:26] == b"\3" and start.partition(b"IDAT")[2].startswith(b"\x78\x5e")
+        has_palette = start[25:26] == b"\3"
+        hinted = (has_palette or not indexed) and b"IDAT\x78\x5e" in start
     else:
         hinted = start.startswith(b"GIF89a") and start[10:11] >= bytes([0xF0 | GIF_SORT_FLAG])
     return (hinted and len(start) < SMALLEST_STAMPED) or read_stamp(path) is not None

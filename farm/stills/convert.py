@@ -23,6 +23,7 @@ from farm.stills.outcome import Ending, Outcome, failed
 from farm.stills.plan import Conversion, would_replace
 from farm.stills.quantize import quantize
 from farm.stills.recipe import Recipe
+from farm.stills.smallest import smallest_png
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,7 +178,7 @@ class Converter:
         """The outcome of writing the result, with the whole file as its content."""
         recipe, name = self._recipe, conversion.source
         # Our own result is not reduced again, or each run would wear it down further.
-        again = conversion.onto_itself and is_result(name)
+        again = conversion.onto_itself and is_result(name, indexed=False)
         content, outcome = self._quantize(conversion, stream, recipe, again)
         if conversion.onto_itself and len(content) < SMALLEST_STAMPED:
             # With no stamp the next run will encode these pixels again, and must find no gain.
@@ -208,7 +209,10 @@ class Converter:
                 shared=recipe.shared and recipe.palette is not None,
             )
             del picture  # The encoder can use its memory.
-            content = result.to_bytes(recipe.kind, effort=recipe.effort, pool=self._pool)
+            if self._policy.in_place:
+                content = smallest_png(result, recipe.effort, self._pool)
+            else:
+                content = result.to_bytes(recipe.kind, effort=recipe.effort, pool=self._pool)
         except InputError as error:
             raise InputError(f"cannot convert {_shown(conversion.source)}: {error}") from error
         colors = len(result.palette)

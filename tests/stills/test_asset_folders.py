@@ -57,6 +57,20 @@ def test_in_place_shrinks_still_pngs_once(cli, assets, listed, flags):
     assert cli(*arguments, "--in-place", "--check").returncode == 0
 
 
+@pytest.mark.parametrize("mode", ["L", "LA", "RGBA"])
+@pytest.mark.parametrize("flags", [[], ["--quality", 95]])
+def test_in_place_drops_a_palette_that_costs_more_than_it_saves(cli, mode, flags):
+    pixels = np.random.default_rng(0).integers(256, size=(9, 10, 4), dtype=np.uint8) | 1
+    Image.fromarray(pixels).convert(mode).save("a.png", compress_level=0, dpi=(144, 144))
+    cli("quantize", "a.png", "-o", "indexed.png", *flags)
+    cli("quantize", "a.png", "--in-place", *flags)
+    first = Path("a.png").read_bytes()
+    assert (Image.open("a.png").mode, round(Image.open("a.png").info["dpi"][0])) == (mode, 144)
+    np.testing.assert_array_equal(shown("a.png"), shown("indexed.png"))
+    cli("quantize", "a.png", "--in-place", *flags)
+    assert Path("a.png").read_bytes() == first
+
+
 def test_in_place_keeps_modes_and_links(cli, assets):
     Path("assets/deep/icon.PNG").chmod(0o751)
     os.link("assets/big.png", "assets/hard.png")
