@@ -1,12 +1,15 @@
 """Which rows of a table are tasks: in any table, in a GNU parallel job log, and in `sacct`'s."""
 
 import re
+from array import array
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import compress
 from operator import itemgetter
 from typing import Any
+
+import numpy as np
 
 from farm.errors import InputError
 from farm.model.task_times.table import MISSING, Block, Row, Table, column_of, is_blank, is_comment
@@ -80,28 +83,26 @@ def _add_rows(found: TaskCells, table: Table, blocks: Iterable[Block], place: in
 
 def _add_parallel_jobs(found: TaskCells, table: Table, names: list[str], place: int) -> None:
     """The last run of each job. The log is in the order of their ends, so sort it as they began."""
-    jobs: list[int] = []
+    jobs, all_lines, failed = array("d"), array("q"), array("q")
     cells: list[str] = []
-    statuses: list[str] = []
-    all_lines: list[int] = []
-    status = names.index("exitval") if "exitval" in names else len(names)
     for lines, rows in table.blocks():
-        numbers = column_of(rows, names.index("seq"))
-        if not all(is_job := [*map(str.isdecimal, numbers)]):
-            strays = sum(bool(text) and text.lower() != "seq" for text in numbers) - sum(is_job)
+        numbers, times = column_of(rows, names.index("seq")), column_of(rows, place)
+        if not (all(map(str.isdecimal, numbers)) and all(times)):
+            # A command may have several lines, but only the first has a time.
+            whole = [n.isdecimal() and bool(time) for n, time in zip(numbers, times, strict=True)]
+            strays = sum(number.lower() not in ("", "seq") for number in numbers) - sum(whole)
             found.remarks["Left out {} lines that are not jobs."] += strays
-            lines, rows, numbers = _kept(is_job, lines, rows, numbers)
-        jobs += map(int, numbers)
-        cells += column_of(rows, place)
-        statuses += column_of(rows, status)
-        all_lines += lines
-    # A line of a long command may start with a number, but it has no time.
-    last_run = dict(compress(zip(jobs, range(len(jobs)), strict=True), cells))
-    runs = [*map(last_run.__getitem__, sorted(last_run))]
-    found.cells, found.lines = [cells[run] for run in runs], [all_lines[run] for run in runs]
-    reruns = len(cells) - cells.count("") - len(runs)
-    found.remarks["Left out {} earlier runs of jobs that were run again."] = reruns
-    found.remarks[_FAILED] = sum(statuses[run] not in ("0", "") for run in runs)
+            lines, rows, numbers, times = _kept(whole, lines, rows, numbers, times)
+        jobs.extend(map(float, numbers))
+        all_lines.extend(lines)
+        cells += times
+        if "exitval" in names:
+            failed.extend(compress(lines, map("0".__ne__, column_of(rows, names.index("exitval")))))
+    runs = len(jobs) - 1 - np.unique(np.array(jobs)[::-1], return_index=True)[1]
+    last_lines = np.array(all_lines)[runs]
+    found.cells, found.lines = np.array(cells, object)[runs].tolist(), last_lines.tolist()
+    found.remarks["Left out {} earlier runs of jobs that were run again."] = len(jobs) - len(runs)
+    found.remarks[_FAILED] = int(np.isin(failed, last_lines).sum())
 
 
 def _slurm_id_column(table: Table, names: list[str]) -> int | None:

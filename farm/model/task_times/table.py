@@ -151,6 +151,7 @@ def _filled(row: Row) -> int:
 
 def column_of(rows: list[Row], place: int) -> list[str]:
     """One cell of each row, without spaces around it. It is empty where a row is too short."""
-    if min(map(len, rows), default=0) > place:
+    try:
         return [*map(str.strip, map(itemgetter(place), rows))]
-    return ["".join(row[place : place + 1]).strip() for row in rows]
+    except IndexError:
+        return ["".join(row[place : place + 1]).strip() for row in rows]
