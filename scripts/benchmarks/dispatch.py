@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 import job_shapes
-from harness import FARM, Options, best_times, geometric_mean, run_command, table
+from harness import Options, best_times, geometric_mean, run_command, table
 
+import farm
 from farm.cluster.launcher import mpiexec_command
 
 RANKS = job_shapes.WORKERS + 1
@@ -29,14 +30,26 @@ list(run(time.sleep, iter(sleeps), **options))
 print(time.perf_counter() - start)
 """
 RECORDED = """
-import random, sys, time, farm
+import json, random, sys, time, farm
 draw = random.Random(0)
-sleeps = [0.02 * draw.lognormvariate(0, 1) for _ in range(480)]
-workers = int(sys.argv[1])
-farm.map(time.sleep, [0] * workers, workers=workers)
-start = time.perf_counter()
-farm.map(time.sleep, sleeps, workers=workers, save_workload=(sys.argv[2:] or [None])[0])
-print(time.perf_counter() - start)
+jobs = {
+    "200 lognormal sleeps": [(0.015 * draw.lognormvariate(0, 1), 0) for _ in range(200)],
+    "2,000 sleeps of 2 ms": [(0.002, 0)] * 2000,
+    "100 sleeps of 40 ms with results of 1 MB": [(0.04, 1_000_000)] * 100,
+    "3,000 empty tasks, then 30 of 0.15 s": [(0, 0)] * 3000 + [(0.15, 0)] * 30,
+}
+def task(item):
+    if item[0]:
+        time.sleep(item[0])
+    return bytes(item[1])
+farm.map(task, [(0.01, 0)] * 6, workers=6)
+times = {}
+for name, items in jobs.items():
+    farm.map(task, items, workers=2, save_workload=f"{sys.argv[1]}/{name}.json")
+    start = time.perf_counter()
+    farm.map(task, items, workers=6)
+    times[name] = time.perf_counter() - start
+print(json.dumps(times))
 """
 
 
@@ -103,12 +116,11 @@ def slow_tasks() -> None:
 
 
 def prediction(scratch: Path) -> None:
-    rows, workload = [], scratch / "job.json"
-    for name, ranks in (("processes", 0), ("ranks", 7)):
-        run_command(python(RECORDED, 2, workload, ranks=ranks))
-        measured = float(run_command(python(RECORDED, 6, ranks=ranks)).output)
-        flags = ["--workload", workload, "--topology", "ideal", "--workers", 6, "--json"]
-        (modelled,) = json.loads(run_command([*FARM, "simulate", *flags]).output)
-        row = {"pool": name, "measured s": measured, "modelled s": modelled["farm_s"]}
-        rows.append(row | {"error": f"{modelled['farm_s'] / measured - 1:+.1%}"})
-    table("480 lognormal sleeps on 6 workers, predicted from a recording on 2", rows)
+    rows = []
+    for pool, ranks in (("processes", 0), ("ranks", 7)):
+        times = json.loads(run_command(python(RECORDED, scratch, ranks=ranks)).output)
+        for job, measured in times.items():
+            modelled = farm.simulate(scratch / f"{job}.json", "ideal", workers=6).farm_s
+            row = {"job": job, "pool": pool, "measured s": measured, "modelled s": modelled}
+            rows.append(row | {"error": f"{modelled / measured - 1:+.1%}"})
+    table("Jobs on 6 workers, predicted from a recording on 2", rows)

@@ -83,7 +83,12 @@ def shapes():
             [[draw.random() for _ in range(5000)] for _ in range(300)],
             1,
         ),
-        "20 calls that share 4 MB": lambda: (partial(look_up, np.ones(500_000)), range(16), 20),
+        "10 calls that share 2 MB": lambda: (partial(look_up, np.ones(250_000)), range(16), 10),
+        "1,000 eigenvalue problems": lambda: (
+            np.linalg.eigvalsh,
+            list(np.random.default_rng(0).random((1000, 50, 50))),
+            1,
+        ),
     }
 
 
