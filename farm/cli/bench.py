@@ -8,13 +8,13 @@ from contextlib import chdir
 from dataclasses import asdict
 from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import typer
+import click
 
 from farm.cli import model_flags as flags
-from farm.cli.common import Force, Json, csv_file, print_json
-from farm.cli.help import help_page
+from farm.cli.common import FILE, csv_file, force_flag, json_flag, print_json
+from farm.cli.help import Page
 from farm.cluster.launcher import MAX_LOCAL_RANKS, library, relaunch
 from farm.cluster.rank import current_launch, granted_cores
 from farm.errors import InputError, check_whole
@@ -22,6 +22,10 @@ from farm.files import Outputs
 from farm.pools import Pool, mpi_pool
 from farm.report.console import note, printable
 from farm.report.tables import STANDARD_OUTPUT, print_table, write_csv
+lazy from farm.cli.main import execute
+lazy from farm.cli.submit_values import checked_command
+lazy from farm.studies import scaling_report as shown
+lazy from farm.studies.scaling import measure_scaling, record_job
 
 DEFAULT_JOB = ["run", "--batches", "64", "--batch-size", "20000", "--messages", "batch"]
 USERS_JOBS = ("python", "each")
@@ -35,55 +39,59 @@ UNTIMEABLE = {
 }
 
 
-@help_page(
-    [
+@click.command(
+    cls=Page,
+    examples=[
         "farm bench --workers 1,2,4 --report scaling.html",
         "mpiexec -n 65 farm bench --save-workload fit.json -- python fit.py",
         "farm bench --repeats 3 -- each commands.txt",
     ],
-    {"Output": "--csv --report --save-workload --json --force"},
+    groups={"Output": "--csv --report --save-workload --json --force"},
 )
+@click.argument(
+    "job",
+    metavar="[-- COMMAND...]",
+    nargs=-1,
+    help=f"The farm command to time, such as: python fit.py  [default: {' '.join(DEFAULT_JOB)}]",
+)
+@click.option(
+    "--workers",
+    metavar="N,N,...",
+    show_default="1,2,4,... up to the number of worker ranks or cores",
+    help="Worker counts to measure, not counting the master.",
+)
+@click.option(
+    "--repeats", type=click.IntRange(1, 1000), default=5, help="Timed runs per worker count."
+)
+@click.option(
+    "--scaling",
+    type=click.Choice(["strong", "weak", "both"]),
+    show_default="both; strong for python and each",
+    help="strong: the same job on more workers. weak: the job grows with the workers, by running"
+    " each task once per worker.",
+)
+@flags.csv
+@flags.report
+@click.option("--save-workload", type=FILE, help="Record the job for farm simulate.")
+@force_flag
+@json_flag
 def command(
-    job: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[-- COMMAND...]",
-            help="The farm command to time, such as: python fit.py",
-            show_default=" ".join(DEFAULT_JOB),
-        ),
-    ] = None,
-    workers: Annotated[
-        str | None,
-        typer.Option(
-            metavar="N,N,...",
-            help="Worker counts to measure, not counting the master.",
-            show_default="1,2,4,... up to the number of worker ranks or cores",
-        ),
-    ] = None,
-    repeats: Annotated[int, typer.Option(min=1, max=1000, help="Timed runs per worker count.")] = 5,
-    scaling: Annotated[
-        Literal["strong", "weak", "both"] | None,
-        typer.Option(
-            help="strong: the same job on more workers. weak: the job grows with the workers, by "
-            "running each task once per worker.",
-            show_default="both; strong for python and each",
-        ),
-    ] = None,
-    csv: flags.Csv = None,
-    report: flags.Report = None,
-    save_workload: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Record the job for farm simulate."),
-    ] = None,
-    force: Force = False,
-    json: Json = False,
+    job: tuple[str, ...],
+    workers: str | None,
+    repeats: int,
+    scaling: str | None,
+    csv: Path | None,
+    report: Path | None,
+    save_workload: Path | None,
+    force: bool,
+    json: bool,
 ) -> None:
     """Measure how a command or script speeds up with more workers.
 
     It runs the command many times on real MPI ranks, so its outputs are rewritten and its side
     effects repeat.
     """
-    words = _checked_job(job or DEFAULT_JOB)
+    words = _checked_job(list(job or DEFAULT_JOB))
     is_users = words[0] in USERS_JOBS
     chosen = scaling or ("strong" if is_users else "both")
     scalings = ("strong", "weak") if chosen == "both" else (chosen,)
@@ -102,9 +110,6 @@ def command(
     if is_users:
         copies = ", and weak scaling runs each task once per worker" if chosen != "strong" else ""
         note(f"bench runs the whole job {2 + repeats * len(scalings) * len(counts)} times{copies}")
-
-    from farm.studies import scaling_report as shown
-    from farm.studies.scaling import measure_scaling, record_job
 
     pool.on_every_rank(_silence_worker)
     pool.workers, pool.repeating = max(counts), True
@@ -139,8 +144,6 @@ def command(
 
 def check_flags(params: dict[str, Any]) -> None:
     """For `farm submit`, before the job waits in a queue."""
-    from farm.cli.submit_values import checked_command
-
     _counts(params["workers"], 1)
     checked_command(_checked_job(list(params["job"] or DEFAULT_JOB)), requeue=False)
 
@@ -177,8 +180,6 @@ def _silence_worker(comm: object) -> None:
 
 def _run(words: list[str], pool: Pool) -> None:
     """Run the command quietly on `pool`. If it fails, so does the benchmark, in its words."""
-    from farm.cli.main import execute
-
     streams, files = (sys.stdout, sys.stderr), (os.dup(1), os.dup(2))
     with open(os.devnull, "wb") as nowhere, tempfile.TemporaryFile() as errors:  # noqa: PTH123
         os.dup2(nowhere.fileno(), 1)
@@ -195,4 +196,4 @@ def _run(words: list[str], pool: Pool) -> None:
         if status:
             errors.seek(0)
             sys.stderr.buffer.writelines(errors)
-            raise typer.Exit(status)
+            raise click.exceptions.Exit(status)

@@ -3,30 +3,33 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from farm.cli.common import Force, Json, print_json
-from farm.cli.help import help_page
+from farm.cli.common import FILE, force_flag, json_flag, print_json
+from farm.cli.help import Page
 from farm.cluster import launcher
 from farm.cluster.rank import current_launch, granted_cores
 from farm.errors import InputError
 from farm.files import Outputs, write_file
 from farm.pools import mpi_pool
 from farm.report.console import note
+lazy from farm.model.topology import show_value, topology_text
+lazy from farm.report.tables import print_table
+lazy from farm.studies.calibration import describe, measure_figures
+lazy from farm.studies.host import doubts, measure_operation
 
 MOST_OWN_RANKS = 17
 
 
-@help_page(["farm calibrate -o here.toml", "mpiexec -n 65 farm calibrate -o cluster.toml"])
-def command(
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="The topology file to write.")
-    ],
-    json: Json = False,
-    force: Force = False,
-) -> None:
+@click.command(
+    cls=Page,
+    examples=["farm calibrate -o here.toml", "mpiexec -n 65 farm calibrate -o cluster.toml"],
+)
+@click.option("-o", "--output", type=FILE, required=True, help="The topology file to write.")
+@json_flag
+@force_flag
+def command(output: Path, json: bool, force: bool) -> None:
     """Measure this machine or cluster, and write a topology file for farm simulate.
 
     It counts the nodes and their workers. Then it measures the links within and between nodes, the
@@ -38,11 +41,6 @@ def command(
         launcher.relaunch(min(granted_cores() + 1, MOST_OWN_RANKS))
     if (pool := mpi_pool()) is None:
         raise InputError("calibrate needs at least 2 ranks, to time messages between them")
-
-    from farm.model.topology import show_value, topology_text
-    from farm.report.tables import print_table
-    from farm.studies.calibration import describe, measure_figures
-    from farm.studies.host import doubts, measure_operation
 
     figures = measure_figures(pool)
     figures["operation_time"], core_share = measure_operation(pool)

@@ -2,21 +2,29 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from farm.errors import InputError
 from farm.report.tables import STANDARD_OUTPUT
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Force = Annotated[bool, typer.Option("--force", help="Replace existing output files.")]
-Seed = Annotated[int, typer.Option(min=0, help="Seed for all random choices.")]
-Colors = Annotated[int, typer.Option(min=2, max=256, help="Number of colours in the palette.")]
-Threads = Annotated[
-    int | None,
-    typer.Option(min=1, help="Number of threads.", show_default="one per core; under MPI, 1"),
-]
+FILE = click.Path(path_type=Path, readable=False)  # Whoever opens it says what is wrong.
+
+json_flag = click.option("--json", is_flag=True, help="Print the result as JSON.")
+force_flag = click.option("--force", is_flag=True, help="Replace existing output files.")
+seed_flag = click.option(
+    "--seed", type=click.IntRange(min=0), default=0, help="Seed for all random choices."
+)
+colors_flag = click.option(
+    "--colors", type=click.IntRange(2, 256), default=256, help="Number of colours in the palette."
+)
+threads_flag = click.option(
+    "--threads",
+    type=click.IntRange(min=1),
+    show_default="one per core; under MPI, 1",
+    help="Number of threads.",
+)
 
 
 def csv_file(csv: Path | None, json: bool) -> Path | None:

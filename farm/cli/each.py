@@ -7,12 +7,12 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from farm.cli.common import Force
-from farm.cli.help import help_page
+from farm.cli.common import FILE, force_flag
+from farm.cli.help import Page
 from farm.cli.pool import job_pool
 from farm.cli.streams import output_error
 from farm.cluster.progress import note_progress
@@ -32,74 +32,67 @@ _FILES_PER_WORKER = 7
 _LONGEST_SHOWN = 500  # characters of a failed command
 
 
-@help_page(
-    [
+@click.command(
+    cls=Page,
+    examples=[
         "farm each commands.txt",
         "farm each --from files.txt -- convert {} {.}.png",
         "mpiexec -n 64 farm each commands.txt --joblog log.tsv --resume",
     ],
-    {
+    groups={
         "Failures and restarts": "--retries --timeout --halt --joblog --resume",
         "Rarely needed": "--save-workload --report --force --json",
     },
 )
+@click.argument(
+    "words",
+    metavar="FILE | -- WORDS",
+    nargs=-1,
+    required=True,
+    help="A file of shell commands, one per line, or - for standard input."
+    " With --from, the words of one command.",
+)
+@click.option(
+    "--from", "items", metavar="LIST", help="Run WORDS for each line of LIST, with no shell."
+)
+@click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    show_default="one per core, or one per worker rank",
+    help="Commands to run at once.",
+)
+@click.option("--keep-order", is_flag=True, help="Print output in the order of the list.")
+@click.option(
+    "--retries",
+    type=click.IntRange(min=0),
+    default=0,
+    help="Try a failed command up to N more times.",
+)
+@click.option("--timeout", metavar="TIME", help="End a command and its children after 30s, say.")
+@click.option("--halt", is_flag=True, help="Start no new commands after the first failure.")
+@click.option("--joblog", type=FILE, help="Log each command, in GNU parallel's format.")
+@click.option(
+    "--resume", is_flag=True, help="Run only what the job log shows as failed or not run."
+)
+@click.option("--save-workload", type=FILE, help="Record the job for farm simulate.")
+@click.option("--report", type=FILE, help="Write the timeline and predicted scaling as HTML.")
+@force_flag
+@click.option(
+    "--json", is_flag=True, help="Print a JSON row per command; their output goes to stderr."
+)
+@click.pass_context
 def command(
-    context: typer.Context,
-    words: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="FILE | -- WORDS",
-            help="A file of shell commands, one per line, or - for standard input."
-            " With --from, the words of one command.",
-        ),
-    ],
-    items: Annotated[
-        str | None,
-        typer.Option(
-            "--from", metavar="LIST", help="Run WORDS for each line of LIST, with no shell."
-        ),
-    ] = None,
-    workers: Annotated[
-        int | None,
-        typer.Option(
-            min=1,
-            metavar="N",
-            help="Commands to run at once.",
-            show_default="one per core, or one per worker rank",
-        ),
-    ] = None,
-    keep_order: Annotated[
-        bool, typer.Option("--keep-order", help="Print output in the order of the list.")
-    ] = False,
-    retries: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Try a failed command up to N more times.")
-    ] = 0,
-    timeout: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="End a command and its children after 30s, say."),
-    ] = None,
-    halt: Annotated[
-        bool, typer.Option("--halt", help="Start no new commands after the first failure.")
-    ] = False,
-    joblog: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Log each command, in GNU parallel's format."),
-    ] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Run only what the job log shows as failed or not run.")
-    ] = False,
-    save_workload: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Record the job for farm simulate.")
-    ] = None,
-    report: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the timeline and predicted scaling as HTML."),
-    ] = None,
-    force: Force = False,
-    json: Annotated[
-        bool,
-        typer.Option("--json", help="Print a JSON row per command; their output goes to stderr."),
-    ] = False,
+    context: click.Context,
+    words: tuple[str, ...],
+    items: str | None,
+    workers: int | None,
+    joblog: Path | None,
+    resume: bool,
+    save_workload: Path | None,
+    report: Path | None,
+    force: bool,
+    json: bool,
+    **_: Any,
 ) -> int:
     """Run many commands in parallel, on this machine or on MPI ranks.
 

@@ -1,8 +1,6 @@
 """`--emulate`, which `farm run` and `farm simulate` share."""
 
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+import click
 
 from farm.cluster.launcher import MAX_LOCAL_RANKS, relaunch
 from farm.cluster.rank import current_launch
@@ -11,37 +9,32 @@ from farm.errors import InputError
 from farm.model.topology import Topology
 from farm.model.workload import Workload
 from farm.pools import mpi_pool
+lazy from farm.model.simulation import Simulation
+lazy from farm.studies.emulation.comparison import Comparison
+lazy from farm.studies.emulation.leader import Job
+lazy from farm.studies.emulation.live import LiveView
+lazy from farm.studies.emulation.plan import check_emulation
+lazy from farm.studies.emulation.run import emulate
 
-if TYPE_CHECKING:
-    from farm.model.simulation import Simulation
-    from farm.studies.emulation.comparison import Comparison
-    from farm.studies.emulation.leader import Job
-
-Scale = Annotated[
-    float | None,
-    typer.Option(
-        "--emulate",
-        metavar="SCALE",
-        help="Also run the modelled machine on MPI ranks, one per processor, passing each message "
-        "hop by hop. One modelled second takes SCALE real seconds, such as 0.03.",
-    ),
-]
-Live = Annotated[
-    bool | None,
-    typer.Option(
-        "--live/--no-live",
-        help="Show each processor's state during --emulate.",
-        show_default="on a terminal",
-    ),
-]
+scale_flag = click.option(
+    "--emulate",
+    type=float,
+    metavar="SCALE",
+    help="Also run the modelled machine on MPI ranks, one per processor, passing each message "
+    "hop by hop. One modelled second takes SCALE real seconds, such as 0.03.",
+)
+live_flag = click.option(
+    "--live/--no-live",
+    default=None,
+    show_default="on a terminal",
+    help="Show each processor's state during --emulate.",
+)
 
 
 def start_ranks(
     workload: Workload, topology: Topology, scale: float, ranks: int | None = None
 ) -> None:
     """Refuse what cannot be emulated. Then start again under mpiexec, unless this is a rank."""
-    from farm.studies.emulation.plan import check_emulation
-
     needed, launched = len(topology.network.names), current_launch() is not None
     if launched:
         ranks = pool.ranks if (pool := mpi_pool()) else 1
@@ -61,11 +54,6 @@ def run(
     simulation: Simulation, scale: float, live: bool | None, job: Job | None = None
 ) -> Comparison:
     """Emulate what was simulated, on the ranks that `start_ranks` made sure of."""
-    from farm.studies.emulation.comparison import Comparison
-    from farm.studies.emulation.live import LiveView
-    from farm.studies.emulation.plan import check_emulation
-    from farm.studies.emulation.run import emulate
-
     check_emulation(simulation.workload, simulation.topology, scale)
     pool, topology = mpi_pool(), simulation.topology
     assert pool

@@ -10,6 +10,9 @@ import traceback
 import warnings
 from collections.abc import Callable
 from importlib import import_module
+lazy from importlib.metadata import version
+
+lazy import click
 
 from farm.cli.streams import output_error, tolerate_failures
 from farm.cluster.launcher import find_mpiexec, library
@@ -18,8 +21,9 @@ from farm.pools import Pool
 from farm.pools.job import GRACE_S, run_job
 from farm.pools.signals import on_stop_signals
 from farm.report.console import note, printable
+lazy from farm.cli.help import HELP_FLAGS, Overview
 
-# Each is a module of this package with a function called `command`.
+# Each is a module of this package with a Click command called `command`.
 COMMANDS = (
     *("run", "paper", "simulate", "calibrate"),
     *("each", "python", "bench", "submit"),
@@ -56,38 +60,7 @@ def main() -> None:
 
 def execute(arguments: list[str], pool: Pool | None = None) -> int:
     """Run one command in this process, on `pool` if one is given, and return its exit status."""
-    import typer
-
-    app = typer.Typer(
-        add_completion=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    version = typer.Option(
-        False, "--version", callback=_show_version, help="Show the version and the MPI library."
-    )
-
-    @app.callback(help=SUMMARY, epilog=EPILOG)
-    def options(version: bool = version) -> None:
-        """Flags that come before the command."""
-
-    for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        module = import_module(f"farm.cli.{name}")
-        settings = getattr(module, "CONTEXT_SETTINGS", None)
-        page = getattr(module.command, "page", None)
-        summary = (module.command.__doc__ or "").partition("\n\n")[0]  # Typer would cut it short.
-        app.command(name, cls=page, context_settings=settings, short_help=summary)(module.command)
-
-    def dispatch() -> int:
-        try:
-            command = typer.main.get_command(app)
-            return (
-                command.main(arguments or ["--help"], "farm", standalone_mode=False, obj=pool) or 0
-            )
-        except typer.TyperException as error:
-            return _complain(error.format_message(), error.exit_code)
-
-    status = guarded(dispatch)
+    status = guarded(lambda: _dispatch(arguments or ["--help"], pool))
     if isinstance(error := output_error(), BrokenPipeError):  # The reader, such as head, has left.
         return status or 128 + signal.SIGPIPE
     if error:
@@ -112,18 +85,28 @@ def guarded(action: Callable[[], int]) -> int:
         return _complain(f"{type(error).__name__}: {error} (FARM_TRACEBACK=1 shows where)", 1)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
+def _dispatch(arguments: list[str], pool: Pool | None) -> int:
+    names = arguments[:1] if arguments[0] in COMMANDS else COMMANDS
+    commands = {name: import_module(f"farm.cli.{name}").command for name in names}
+    farm = Overview(commands=commands, help=SUMMARY, epilog=EPILOG, context_settings=HELP_FLAGS)
+    click.custom_version_option(_version, help="Show the version and the MPI library.")(farm)
+    try:  # Click's own `main` would hide an EOFError, and print several lines for a usage error.
+        with farm.make_context("farm", list(arguments), obj=pool) as context:
+            return farm.invoke(context) or 0
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.ClickException as error:
+        return _complain(error.format_message(), error.exit_code)
+    except KeyboardInterrupt:  # `farm python` gives Ctrl-C back to Python.
+        return 128 + signal.SIGINT
 
-        import typer
 
-        print(f"transputer-farm {version('transputer-farm')}")
-        try:
-            print(f"MPI: {library()}\nlauncher: {find_mpiexec()}")
-        except FarmError as error:
-            print(f"MPI: {error}")
-        raise typer.Exit
+def _version(context: click.Context) -> str:
+    try:
+        mpi = f"{library()}\nlauncher: {find_mpiexec()}"
+    except FarmError as error:
+        mpi = str(error)
+    return f"transputer-farm {version('transputer-farm')}\nMPI: {mpi}"
 
 
 def _tune_for_images() -> None:

@@ -2,53 +2,75 @@
 
 from pathlib import Path
 from textwrap import fill
-from typing import Annotated
 
-import typer
+import click
 
 from farm.cli import model_flags as flags
-from farm.cli.common import Force, Json, Seed, Threads, print_json
-from farm.cli.help import help_page
+from farm.cli.common import FILE, force_flag, json_flag, print_json, seed_flag, threads_flag
+from farm.cli.help import Page
 from farm.cli.pool import job_pool
 from farm.files import Outputs
+lazy from farm.media.frame_files import folder_images
+lazy from farm.media.samples import ASTRONAUT, COFFEE
+lazy from farm.papers.experiment import read_opaque
+lazy from farm.report.papers import findings
+lazy from farm.report.papers_page import write_papers_page
+lazy from farm.report.tables import print_table
+lazy from farm.studies import table_one
+lazy from farm.studies.link_study import link_study
+lazy from farm.studies.sequence_study import pan, read_sequence, study_sequence
+lazy from farm.studies.speed_up import merge_workloads, speed_ups
 
 PAN = "a pan over a bundled photograph"
 
 
-@help_page(
-    ["farm paper --report papers.html", "farm paper photo.png --sequence clip.mp4 --json"],
-    {"Rarely needed": "--frames --seeds --seed --threads"},
+@click.command(
+    cls=Page,
+    examples=["farm paper --report papers.html", "farm paper photo.png --sequence clip.mp4 --json"],
+    groups={"Rarely needed": "--frames --seeds --seed --threads"},
 )
+@click.argument(
+    "image",
+    type=FILE,
+    required=False,
+    help="The image for the first paper's table of errors.  [default: a bundled photograph]",
+)
+@click.option(
+    "--sequence",
+    type=FILE,
+    metavar="CLIP",
+    show_default=PAN,
+    help="A clip, animation or folder of frames for the second paper.",
+)
+@click.option(
+    "--frames",
+    type=click.IntRange(1, 1000),
+    default=50,
+    help="Number of frames to use, from the sequence's start.",
+)
+@click.option(
+    "--seeds",
+    type=click.IntRange(1, 1000),
+    default=5,
+    help="Number of runs of each randomised method.",
+)
+@seed_flag
+@threads_flag
+@flags.report
+@force_flag
+@json_flag
+@click.pass_context
 def command(
-    context: typer.Context,
-    image: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[IMAGE]",
-            help="The image for the first paper's table of errors.",
-            show_default="a bundled photograph",
-        ),
-    ] = None,
-    sequence: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="CLIP",
-            help="A clip, animation or folder of frames for the second paper.",
-            show_default=PAN,
-        ),
-    ] = None,
-    frames: Annotated[
-        int,
-        typer.Option(min=1, max=1000, help="Number of frames to use, from the sequence's start."),
-    ] = 50,
-    seeds: Annotated[
-        int, typer.Option(min=1, max=1000, help="Number of runs of each randomised method.")
-    ] = 5,
-    seed: Seed = 0,
-    threads: Threads = None,
-    report: flags.Report = None,
-    force: Force = False,
-    json: Json = False,
+    context: click.Context,
+    image: Path | None,
+    sequence: Path | None,
+    frames: int,
+    seeds: int,
+    seed: int,
+    threads: int | None,
+    report: Path | None,
+    force: bool,
+    json: bool,
 ) -> None:
     """Reproduce the two papers, and report which claims hold.
 
@@ -56,16 +78,6 @@ def command(
     and Pitas, and "Self organizing map for adaptive nonstationary clustering" by González, Graña,
     D'Anjou, Albizuri and Cottrell.
     """
-    from farm.media.frame_files import folder_images
-    from farm.media.samples import ASTRONAUT, COFFEE
-    from farm.papers.experiment import read_opaque
-    from farm.report.papers import findings
-    from farm.report.tables import print_table
-    from farm.studies import table_one
-    from farm.studies.link_study import link_study
-    from farm.studies.sequence_study import pan, read_sequence, study_sequence
-    from farm.studies.speed_up import merge_workloads, speed_ups
-
     frame_files = folder_images(sequence, None) if sequence and sequence.is_dir() else []
     report_file = Outputs([image, sequence, *frame_files], force=force).add(report)
     pixels = read_opaque(image or ASTRONAUT).pixels
@@ -87,8 +99,6 @@ def command(
         | study_sequence(shown, seed, pool),
     }
     if report_file:
-        from farm.report.papers_page import write_papers_page
-
         images = {"original": pixels} | table_one.pictures(pixels, seed)
         some_frames = {f"frame {number + 1}": frame for number, frame in enumerate(shown[:3])}
         write_papers_page(report_file, study, images, some_frames)

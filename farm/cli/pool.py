@@ -1,12 +1,12 @@
 """Where a command's tasks run."""
 
-import typer
+import click
 
 from farm.cluster.rank import current_launch
 from farm.pools import Dispatcher, LocalPool, mpi_pool
 
 
-def job_pool(context: typer.Context, threads: int | None = None) -> Dispatcher:
+def job_pool(context: click.Context, threads: int | None = None) -> Dispatcher:
     """The pool that was passed to `execute`, or else the launcher's ranks, or else threads."""
     return context.obj or mpi_pool() or local_pool(threads)
 

@@ -4,51 +4,47 @@ import runpy
 import signal
 import sys
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from farm.cli.common import Force
-from farm.cli.help import help_page
+from farm.cli.common import FILE, force_flag
+from farm.cli.help import Page
 from farm.errors import InputError
 from farm.files import Outputs
+lazy from farm.jobs.functions import current_pool
+lazy from farm.jobs.record import recorded
 
-CONTEXT_SETTINGS = {"allow_interspersed_args": False}  # Flags after the script are the script's.
 
-
-@help_page(
-    [
+@click.command(
+    cls=Page,
+    examples=[
         "mpiexec -n 65 farm python fit.py --samples 10000",
         "farm python --report fit.html fit.py",
     ],
-    {"Recording, given before SCRIPT": "--save-workload --report --force"},
+    groups={"Recording, given before SCRIPT": "--save-workload --report --force"},
+    context_settings={"allow_interspersed_args": False},  # Later flags are the script's.
 )
+@click.argument("script", type=FILE, help="A script that calls farm.map or farm.imap.")
+@click.argument("arguments", metavar="[ARGUMENTS]...", nargs=-1, help="The script's arguments.")
+@click.option("--save-workload", type=FILE, help="Record the job for farm simulate.")
+@click.option("--report", type=FILE, help="Write the timeline and predicted scaling as HTML.")
+@force_flag
+@click.pass_context
 def command(
-    context: typer.Context,
-    script: Annotated[
-        Path, typer.Argument(metavar="SCRIPT", help="A script that calls farm.map or farm.imap.")
-    ],
-    arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARGUMENTS]...", help="The script's arguments.")
-    ] = None,
-    save_workload: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Record the job for farm simulate.")
-    ] = None,
-    report: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the timeline and predicted scaling as HTML."),
-    ] = None,
-    force: Force = False,
+    context: click.Context,
+    script: Path,
+    arguments: tuple[str, ...],
+    save_workload: Path | None,
+    report: Path | None,
+    force: bool,
 ) -> None:
     """Run a Python script whose farm.map calls use the MPI ranks.
 
     Only rank 0 runs the script, and the other ranks are its workers. Without a launcher the
     workers are local processes.
     """
-    from farm.jobs.functions import current_pool
-    from farm.jobs.record import recorded
-
     if not script.is_file():
         raise InputError(f"there is no script {script}")
     outputs = Outputs([script], force=force)
@@ -58,11 +54,11 @@ def command(
         sys.stdout, sys.stderr = sys.__stdout__ or sys.stdout, sys.__stderr__ or sys.stderr
         signal.signal(signal.SIGINT, signal.default_int_handler)
     with recorded(current_pool(), script.name, workload, page):
-        if status := run_script(script, arguments or []):
-            raise typer.Exit(status)
+        if status := run_script(script, arguments):
+            raise click.exceptions.Exit(status)
 
 
-def run_script(script: Path, arguments: list[str]) -> int:
+def run_script(script: Path, arguments: Sequence[str]) -> int:
     """Run a script as `python` would, and return its exit status."""
     argv, path = sys.argv, sys.path[:]
     sys.argv = [str(script), *arguments]

@@ -1,15 +1,16 @@
 """`farm quantize`: images and folders to palette images."""
 
+import math
 import os
 import sys
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import typer
+import click
 
-from farm.cli.common import Force, Json, Seed, Threads
-from farm.cli.help import help_page
+from farm.cli.common import FILE, force_flag, json_flag, seed_flag, threads_flag
+from farm.cli.help import Page
 from farm.cli.pool import job_pool
 from farm.cli.quantize_report import report
 from farm.color import options
@@ -21,6 +22,8 @@ from farm.stills.inputs import STANDARD_STREAM, Excluded
 from farm.stills.outcome import failed
 from farm.stills.plan import Conversion, names_one_file, plan_batch, plan_in_place
 from farm.stills.recipe import Recipe
+lazy from farm.media.palettes import encode_palette, read_palette
+lazy from farm.stills import batch, convert
 
 # Each flag, the flags that cannot go with it, and why.
 _CONFLICTS = (
@@ -32,136 +35,138 @@ _CONFLICTS = (
 )
 
 
-def _switch(name: str, text: str) -> Any:
-    return typer.Option(name, help=text)
-
-
-@help_page(
-    [
+@click.command(
+    cls=Page,
+    examples=[
         "farm quantize photo.jpg",
         "farm quantize photos/ -o small/ --colors 128",
         "farm quantize assets/ --in-place --exclude vendor",
     ],
-    {
+    groups={
         "Batches and asset folders": "--in-place --check --exclude --resume --min-psnr"
         " --skip-if-larger --copy-skipped",
         "Palettes and dithering": "--palette --shared-palette --save-palette --dither --pattern",
         "Rarely needed": "--method --metric --seed --threads",
     },
 )
+@click.argument(
+    "inputs",
+    metavar="INPUT...",
+    nargs=-1,
+    required=True,
+    help="Images, folders, or - for standard input.",
+)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE|DIR",
+    show_default="STEM-farm.png beside the input",
+    help="A .png or .gif file, a folder (end it with /), or - for standard output.",
+)
+@click.option(
+    "--colors", type=click.IntRange(2, 256), show_default="256", help="Maximum number of colours."
+)
+@click.option(
+    "--quality", type=click.IntRange(1, 100), help="Use the fewest colours that reach this quality."
+)
+@click.option(
+    "--effort",
+    type=click.IntRange(options.MIN_EFFORT, options.MAX_EFFORT),
+    default=options.DEFAULT_EFFORT,
+    help="Higher is slower, and gives better and smaller files.",
+)
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["png", "gif"]),
+    show_default="png",
+    help="The format, when -o is a folder or -.",
+)
+@click.option("--in-place", is_flag=True, help="Replace each PNG that gets smaller.")
+@click.option(
+    "--check", is_flag=True, help="Write nothing; exit with 1 if --in-place would shrink a file."
+)
+@click.option(
+    "--exclude", metavar="GLOB", multiple=True, help="Leave out these files or folders. Repeatable."
+)
+@click.option(
+    "--resume", is_flag=True, help="Keep outputs already made from the same input and settings."
+)
+@click.option(
+    "--min-psnr",
+    type=click.FloatRange(min=0),
+    metavar="DB",
+    default=0,
+    help="Do not write a result with a lower PSNR.",
+)
+@click.option("--skip-if-larger", is_flag=True, help="Do not write a result larger than its input.")
+@click.option(
+    "--copy-skipped", is_flag=True, help="Copy skipped inputs and animations to the -o folder."
+)
+@click.option("--palette", type=FILE, help="Use the colours of an image, .gpl, .pal or hex list.")
+@click.option("--shared-palette", is_flag=True, help="Make one palette for all the inputs.")
+@click.option(
+    "--save-palette", type=FILE, help="Also write the palette, as .gpl, .pal, .hex, .txt or .png."
+)
+@click.option(
+    "--dither",
+    type=float,
+    metavar="0..1",
+    show_default="on for --method fast",
+    help="Strength of dithering; 0 turns it off.",
+)
+@click.option(
+    "--pattern",
+    metavar="|".join(options.PATTERNS),
+    default="diffuse",
+    help="Dither by error diffusion, or with a fixed pattern that suits sprites.",
+)
+@click.option(
+    "--method", metavar="NAME", default="fast", help=f"One of {', '.join(options.METHODS)}."
+)
+@click.option(
+    "--metric",
+    metavar="|".join(options.METRICS),
+    show_default="perceptual for --method fast, else rgb",
+    help="How the distance between colours is measured.",
+)
+@seed_flag
+@threads_flag
+@force_flag
+@json_flag
+@click.pass_context
 def command(
-    context: typer.Context,
-    inputs: Annotated[
-        list[str],
-        typer.Argument(metavar="INPUT...", help="Images, folders, or - for standard input."),
-    ],
-    output: Annotated[
-        str | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="FILE|DIR",
-            help="A .png or .gif file, a folder (end it with /), or - for standard output.",
-            show_default="STEM-farm.png beside the input",
-        ),
-    ] = None,
-    colors: Annotated[
-        int | None,
-        typer.Option(min=2, max=256, help="Maximum number of colours.", show_default="256"),
-    ] = None,
-    quality: Annotated[
-        int | None,
-        typer.Option(min=1, max=100, help="Use the fewest colours that reach this quality."),
-    ] = None,
-    effort: Annotated[
-        int,
-        typer.Option(
-            min=options.MIN_EFFORT,
-            max=options.MAX_EFFORT,
-            help="Higher is slower, and gives better and smaller files.",
-        ),
-    ] = options.DEFAULT_EFFORT,
-    kind: Annotated[
-        Literal["png", "gif"] | None,
-        typer.Option("--format", help="The format, when -o is a folder or -.", show_default="png"),
-    ] = None,
-    in_place: Annotated[bool, _switch("--in-place", "Replace each PNG that gets smaller.")] = False,
-    check: Annotated[
-        bool, _switch("--check", "Write nothing; exit with 1 if --in-place would shrink a file.")
-    ] = False,
-    exclude: Annotated[
-        list[str] | None,
-        typer.Option(metavar="GLOB", help="Leave out these files or folders. Repeatable."),
-    ] = None,
-    resume: Annotated[
-        bool, _switch("--resume", "Keep outputs already made from the same input and settings.")
-    ] = False,
-    min_psnr: Annotated[
-        float, typer.Option(min=0, metavar="DB", help="Do not write a result with a lower PSNR.")
-    ] = 0,
-    skip_if_larger: Annotated[
-        bool, _switch("--skip-if-larger", "Do not write a result larger than its input.")
-    ] = False,
-    copy_skipped: Annotated[
-        bool, _switch("--copy-skipped", "Copy skipped inputs and animations to the -o folder.")
-    ] = False,
-    palette: Annotated[
-        Path | None, typer.Option(help="Use the colours of an image, .gpl, .pal or hex list.")
-    ] = None,
-    shared_palette: Annotated[
-        bool, _switch("--shared-palette", "Make one palette for all the inputs.")
-    ] = False,
-    save_palette: Annotated[
-        Path | None, typer.Option(help="Also write the palette, as .gpl, .pal, .hex, .txt or .png.")
-    ] = None,
-    dither: Annotated[
-        float | None,
-        typer.Option(
-            metavar="0..1",
-            help="Strength of dithering; 0 turns it off.",
-            show_default="on for --method fast",
-        ),
-    ] = None,
-    pattern: Annotated[
-        str,
-        typer.Option(
-            metavar="|".join(options.PATTERNS),
-            help="Dither by error diffusion, or with a fixed pattern that suits sprites.",
-        ),
-    ] = "diffuse",
-    method: Annotated[
-        str,
-        typer.Option(metavar="NAME", help=f"One of {', '.join(options.METHODS)}."),
-    ] = "fast",
-    metric: Annotated[
-        str | None,
-        typer.Option(
-            metavar="|".join(options.METRICS),
-            help="How the distance between colours is measured.",
-            show_default="perceptual for --method fast, else rgb",
-        ),
-    ] = None,
-    seed: Seed = 0,
-    threads: Threads = None,
-    force: Force = False,
-    json: Json = False,
+    context: click.Context,
+    inputs: tuple[str, ...],
+    output: str | None,
+    colors: int | None,
+    quality: int | None,
+    kind: str | None,
+    in_place: bool,
+    check: bool,
+    exclude: tuple[str, ...],
+    resume: bool,
+    copy_skipped: bool,
+    palette: Path | None,
+    shared_palette: bool,
+    save_palette: Path | None,
+    threads: int | None,
+    json: bool,
+    **_: Any,
 ) -> int:
     """Reduce images to palette PNGs or GIFs."""
-    recipe, excluded = check_flags(context.params), Excluded(exclude or ())
+    recipe, excluded = check_flags(context.params), Excluded(exclude)
     if in_place or check:
-        plan = plan_in_place(inputs, excluded)
+        plan = plan_in_place(list(inputs), excluded)
     else:
-        recipe = replace(recipe, kind=_format(inputs, output, kind))
-        plan = plan_batch(inputs, output, recipe.kind, excluded, copy_skipped)
+        recipe = replace(recipe, kind=_format(list(inputs), output, kind))
+        plan = plan_batch(list(inputs), output, recipe.kind, excluded, copy_skipped)
     if palette:
         plan = _sparing(palette, plan)
     if all(each.problem for each in plan):  # Said at once, without loading the quantizer.
         return report((failed(each, InputError(each.problem)) for each in plan), json)[0]
     _check_streams(plan[0], json)
     saved = save_palette and _palette_output(save_palette, plan, context.params)
-
-    from farm.media.palettes import encode_palette, read_palette
-    from farm.stills import batch, convert
 
     pool = job_pool(context, threads)
     if palette:
@@ -193,11 +198,13 @@ def check_flags(params: dict[str, Any]) -> Recipe:
         for other in others.split():
             if params[key] and params[other]:
                 raise InputError(f"{_flag(key)} cannot go with {_flag(other)}: {why}; choose one")
+    if math.isnan(params["min_psnr"]):
+        raise InputError("--min-psnr must be a number")
     if params["shared_palette"] and params["method"] != "fast":
         raise InputError("--shared-palette works only with --method fast")
     if STANDARD_STREAM in params["inputs"] and (params["in_place"] or params["check"]):
         raise InputError("--in-place and --check take files and folders, not standard input")
-    inputs, output = params["inputs"], params["output"]
+    inputs, output = list(params["inputs"]), params["output"]
     # An input that a queued job will find may not exist yet, and may then be a folder.
     to_one_file = names_one_file(inputs, output) and (inputs[0] == "-" or status(inputs[0]))
     if params["copy_skipped"] and (output is None or to_one_file):

@@ -4,27 +4,41 @@ import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Any, get_args
 
-import typer
+import click
 
 from farm.cli import emulate as emulation
 from farm.cli import model_flags as flags
-from farm.cli.common import Colors, Force, Json, Seed, Threads, print_json
-from farm.cli.help import help_page
+from farm.cli.common import (
+    FILE,
+    colors_flag,
+    force_flag,
+    json_flag,
+    print_json,
+    seed_flag,
+    threads_flag,
+)
+from farm.cli.help import Page
 from farm.cli.pool import job_pool, local_pool
 from farm.cluster.launcher import MAX_LOCAL_RANKS, library, relaunch
 from farm.cluster.rank import current_launch
 from farm.errors import InputError
 from farm.files import Outputs, write_file
 from farm.media.names import output_format
-from farm.model.topology import DEFAULT, load_topology
+from farm.model.topology import load_topology
 from farm.papers.costs import paper_workload
 from farm.papers.settings import SIZES, Merge, TwoLayerSettings
 from farm.pools import mpi_pool
-
-if TYPE_CHECKING:
-    from farm.model.simulation import Simulation
+lazy from farm.media.samples import ASTRONAUT
+lazy from farm.model.simulation import Simulation
+lazy from farm.model.simulator import check_size, simulate
+lazy from farm.papers.experiment import read_opaque, run_single_layer, snr_db
+lazy from farm.papers.two_layer import run_two_layer
+lazy from farm.report.model_page import write_run_page
+lazy from farm.report.tables import print_table
+lazy from farm.report.terminal import print_simulation
+lazy from farm.report.trace import write_trace
 
 PAPER = TwoLayerSettings()
 USUAL_RANKS = 17
@@ -34,13 +48,14 @@ MACHINE_KEYS = (
 )
 
 
-@help_page(
-    [
+@click.command(
+    cls=Page,
+    examples=[
         "farm run photo.png -o small.png --report run.html",
         "farm run --merge weighted --messages batch",
         "farm run --shape chain --bandwidth 10kB/s --emulate 0.03",
     ],
-    {
+    groups={
         "The two-layer LVQ": "--batches --batch-size --colors --passes --merge-passes --merge",
         "The modelled machine": " ".join(
             f"--{key.replace('_', '-')}" for key in ("topology", *MACHINE_KEYS)
@@ -49,78 +64,91 @@ MACHINE_KEYS = (
         "Rarely needed": "--seed --baseline --live --save-workload",
     },
 )
+@click.argument(
+    "image", type=FILE, required=False, help="An image file.  [default: a bundled photograph]"
+)
+@click.option("-o", "--output", type=FILE, help="Write the result as a palette PNG.")
+@click.option(
+    "--batches",
+    type=int,
+    default=PAPER.batches,
+    help="Number of batches of training pixels. Each is one task.",
+)
+@click.option("--batch-size", type=int, default=PAPER.batch_size, help="Random pixels per batch.")
+@colors_flag
+@click.option("--passes", type=int, default=PAPER.passes, help="Passes of the first layer.")
+@click.option(
+    "--merge-passes", type=int, default=PAPER.merge_passes, help="Passes of the second layer."
+)
+@click.option(
+    "--merge",
+    type=click.Choice(get_args(Merge)),
+    default=PAPER.merge,
+    help="How the second layer merges the batches. proximity and statistical are the paper's two"
+    " tests, and run on the master. weighted runs on the workers, and weights each colour "
+    "by its pixel count; use it with --messages batch.",
+)
+@seed_flag
+@flags.topology
+@flags.workers
+@flags.shape
+@flags.max_links
+@flags.latency
+@flags.bandwidth
+@flags.duplex
+@flags.routing
+@flags.overhead
+@flags.messages
+@flags.prefetch
+@flags.speeds
+@click.option(
+    "--backend",
+    type=click.Choice(["mpi", "local"]),
+    default="mpi",
+    help="Run the tasks on MPI ranks (mpi) or on threads (local).",
+)
+@click.option(
+    "--ranks",
+    type=click.IntRange(1, MAX_LOCAL_RANKS),
+    show_default=f"one per modelled processor, at most {USUAL_RANKS} without --emulate",
+    help="Number of ranks to start, including the master. Ignored under mpiexec or srun.",
+)
+@threads_flag
+@emulation.scale_flag
+@emulation.live_flag
+@click.option(
+    "--baseline/--no-baseline",
+    default=True,
+    help="Also run the single-layer LVQ, and compare the errors.",
+)
+@flags.report
+@flags.trace
+@click.option(
+    "--save-workload",
+    type=FILE,
+    help="Write the workload for farm simulate. It is computed, not measured.",
+)
+@force_flag
+@json_flag
+@click.pass_context
 def command(
-    context: typer.Context,
-    image: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[IMAGE]", help="An image file.", show_default="a bundled photograph"
-        ),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Write the result as a palette PNG."),
-    ] = None,
-    batches: Annotated[
-        int, typer.Option(help="Number of batches of training pixels. Each is one task.")
-    ] = PAPER.batches,
-    batch_size: Annotated[int, typer.Option(help="Random pixels per batch.")] = PAPER.batch_size,
-    colors: Colors = PAPER.colors,
-    passes: Annotated[int, typer.Option(help="Passes of the first layer.")] = PAPER.passes,
-    merge_passes: Annotated[
-        int, typer.Option(help="Passes of the second layer.")
-    ] = PAPER.merge_passes,
-    merge: Annotated[
-        Merge,
-        typer.Option(
-            help="How the second layer merges the batches. proximity and statistical are the "
-            "paper's two tests, and run on the master. weighted runs on the workers, and weights "
-            "each colour by its pixel count; use it with --messages batch."
-        ),
-    ] = PAPER.merge,
-    seed: Seed = PAPER.seed,
-    topology: flags.TopologyFlag = DEFAULT,
-    workers: flags.Workers = None,
-    shape: flags.Shape = None,
-    max_links: flags.MaxLinks = None,
-    latency: flags.Latency = None,
-    bandwidth: flags.Bandwidth = None,
-    duplex: flags.Duplex = None,
-    routing: flags.Routing = None,
-    overhead: flags.Overhead = None,
-    messages: flags.Messages = None,
-    prefetch: flags.Prefetch = None,
-    speeds: flags.Speeds = None,
-    backend: Annotated[
-        Literal["mpi", "local"],
-        typer.Option(help="Run the tasks on MPI ranks (mpi) or on threads (local)."),
-    ] = "mpi",
-    ranks: Annotated[
-        int | None,
-        typer.Option(
-            min=1,
-            max=MAX_LOCAL_RANKS,
-            help="Number of ranks to start, including the master. Ignored under mpiexec or srun.",
-            show_default=f"one per modelled processor, at most {USUAL_RANKS} without --emulate",
-        ),
-    ] = None,
-    threads: Threads = None,
-    emulate: emulation.Scale = None,
-    live: emulation.Live = None,
-    baseline: Annotated[
-        bool, typer.Option(help="Also run the single-layer LVQ, and compare the errors.")
-    ] = True,
-    report: flags.Report = None,
-    trace: flags.Trace = None,
-    save_workload: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Write the workload for farm simulate. It is computed, not measured.",
-        ),
-    ] = None,
-    force: Force = False,
-    json: Json = False,
+    context: click.Context,
+    image: Path | None,
+    output: Path | None,
+    merge: Merge,
+    topology: str,
+    backend: str,
+    ranks: int | None,
+    threads: int | None,
+    emulate: float | None,
+    live: bool | None,
+    baseline: bool,
+    report: Path | None,
+    trace: Path | None,
+    save_workload: Path | None,
+    force: bool,
+    json: bool,
+    **_: Any,
 ) -> None:
     """Run the two-layer LVQ experiment of Kotropoulos, Augé and Pitas.
 
@@ -141,11 +169,6 @@ def command(
         emulation.start_ranks(paper_workload(**settings.sizes, merge=()), machine, emulate, ranks)
     elif backend == "mpi" and by_hand and ranks != 1:
         relaunch(ranks or min(machine.workers + 1, USUAL_RANKS))
-
-    from farm.media.samples import ASTRONAUT
-    from farm.model.simulator import check_size, simulate
-    from farm.papers.experiment import read_opaque, run_single_layer, snr_db
-    from farm.papers.two_layer import run_two_layer
 
     picture = read_opaque(image or ASTRONAUT)
     pixels = picture.pixels
@@ -183,12 +206,8 @@ def command(
     if trace_file and measured:
         measured.write_trace(trace_file)
     elif trace_file:
-        from farm.report.trace import write_trace
-
         write_trace(trace_file, simulation)
     if report_file:
-        from farm.report.model_page import write_run_page
-
         results = {"two-layer LVQ": result, "single-layer LVQ": alone}
         images = {f"{name}, MSE {r.mse:.1f}": r.to_pil() for name, r in results.items() if r}
         more = measured.sections() if measured else []
@@ -218,8 +237,6 @@ def _check_image(image: Path) -> None:
 
 
 def _print_run(summary: dict[str, Any], simulation: Simulation, merge: str, threads: int) -> None:
-    from farm.report.tables import print_table
-    from farm.report.terminal import print_simulation
 
     where = f"{threads} thread{'s' * (threads > 1)}"
     if summary["mpi"]:

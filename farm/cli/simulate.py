@@ -2,15 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from farm.cli import emulate as emulation
 from farm.cli import model_flags as flags
-from farm.cli.common import Force, Json, Threads, csv_file, print_json
-from farm.cli.help import help_page
-from farm.cli.model_flags import Text, parameter
+from farm.cli.common import FILE, csv_file, force_flag, json_flag, print_json, threads_flag
+from farm.cli.help import Page
 from farm.cli.pool import local_pool
 from farm.errors import InputError
 from farm.files import Outputs
@@ -19,22 +18,26 @@ from farm.model.topology import DEFAULT, RATE_KEYS, TIME_KEYS
 from farm.papers.settings import PAPER_DEFAULTS
 from farm.pools import mpi_pool
 from farm.report.console import note
-
-if TYPE_CHECKING:
-    from farm.studies.sweep_plan import Plan
-
-
-def _paper(key: str, text: str) -> typer.models.OptionInfo:
-    return parameter("N", f"{text} [default: {PAPER_DEFAULTS[key]}]")
+lazy from farm.model.limits import check_timeline
+lazy from farm.report import tables, terminal
+lazy from farm.report.model_page import write_sweep_page
+lazy from farm.studies.sweep import run_study
+lazy from farm.studies.sweep_plan import PARAMETERS, Plan, read_axes, read_study
 
 
-@help_page(
-    [
+def _paper(key: str, text: str) -> Any:
+    flag = f"--{key.replace('_', '-')}"
+    return click.option(flag, metavar="N", help=f"{text} [default: {PAPER_DEFAULTS[key]}]")
+
+
+@click.command(
+    cls=Page,
+    examples=[
         "farm simulate --workers 1..16 --report lvq.html",
         "farm simulate --topology infiniband --task-times jobs.csv --deadline 2h",
         "farm simulate --topology infiniband --tasks 1000 --task-time 1min --cv 2 --workers 16,64",
     ],
-    {
+    groups={
         "Your own job": "--task-times --column --tasks --task-time --send --receive --shared "
         "--serial --workload",
         "The machine": "--topology --workers --workers-per-node --latency --bandwidth --overhead "
@@ -48,106 +51,108 @@ def _paper(key: str, text: str) -> typer.models.OptionInfo:
         "--local-bandwidth --live --threads",
     },
 )
+@flags.topology
+@flags.workers
+@flags.workers_per_node
+@flags.workers_with_master
+@flags.shape
+@flags.fan_out
+@flags.columns
+@flags.max_links
+@flags.latency
+@flags.bandwidth
+@flags.local_latency
+@flags.local_bandwidth
+@flags.duplex
+@flags.header
+@flags.routing
+@flags.overhead
+@flags.prefetch
+@flags.messages
+@flags.operation_time
+@flags.speeds
+@flags.schedule
+@flags.chunk
+@flags.broadcast
+@flags.startup
+@flags.mtbf
+@click.option("--workload", type=FILE, help="A workload file written by --save-workload.")
+@click.option(
+    "--task-times",
+    type=FILE,
+    help="A file with one time per task: a plain list, CSV, a GNU parallel job log, or the "
+    "output of sacct -P. - is standard input.",
+)
+@click.option("--column", metavar="NAME", help="The column of times, by name or number.")
+@click.option("--tasks", metavar="N", help="Number of tasks, without a file of times.")
+@click.option("--task-time", metavar="TIME", help="Mean time per task, such as 20ms or 1h30m.")
+@click.option("--send", metavar="SIZE", help="Bytes sent to a worker with each task.")
+@click.option("--receive", metavar="SIZE", help="Bytes in each task's result.")
+@click.option(
+    "--shared", metavar="SIZE", help="Bytes sent once to every worker, before its first task."
+)
+@click.option(
+    "--serial", metavar="TIME", help="Time that the master works alone, after the last task."
+)
+@click.option(
+    "--distribution",
+    metavar="NAME",
+    help="Vary task times: fixed, exponential, lognormal, gamma or uniform.",
+)
+@click.option(
+    "--cv",
+    metavar="RATIO",
+    help="Standard deviation of the task times divided by their mean. Without --distribution, "
+    "the times are lognormal.",
+)
+@click.option(
+    "--repeats", metavar="N", help="Number of random runs to average. [default: up to 50]"
+)
+@click.option("--seed", metavar="N", help="Seed of random times and failures. [default: 0]")
+@click.option("--longest-first", is_flag=True, help="Hand out the longest tasks first.")
+@_paper("batches", "Number of batches of training pixels. Each is one task.")
+@_paper("batch_size", "Random pixels per batch.")
+@_paper("colors", "Number of colours in the palette.")
+@_paper("passes", "Passes of the first layer.")
+@_paper("merge_passes", "Passes of the second layer.")
+@_paper("width", "Width of the image.")
+@_paper("height", "Height of the image.")
+@click.option(
+    "--deadline", metavar="TIME", help="Find the fewest workers that finish within this time."
+)
+@flags.report
+@flags.csv
+@flags.trace
+@emulation.scale_flag
+@emulation.live_flag
+@json_flag
+@force_flag
+@threads_flag
+@click.pass_context
 def command(
-    context: typer.Context,
-    topology: flags.TopologyFlag = DEFAULT,
-    workers: flags.Workers = None,
-    workers_per_node: flags.WorkersPerNode = None,
-    workers_with_master: flags.WorkersWithMaster = None,
-    shape: flags.Shape = None,
-    fan_out: flags.FanOut = None,
-    columns: flags.Columns = None,
-    max_links: flags.MaxLinks = None,
-    latency: flags.Latency = None,
-    bandwidth: flags.Bandwidth = None,
-    local_latency: flags.LocalLatency = None,
-    local_bandwidth: flags.LocalBandwidth = None,
-    duplex: flags.Duplex = None,
-    header: flags.Header = None,
-    routing: flags.Routing = None,
-    overhead: flags.Overhead = None,
-    prefetch: flags.Prefetch = None,
-    messages: flags.Messages = None,
-    operation_time: flags.OperationTime = None,
-    speeds: flags.Speeds = None,
-    schedule: flags.Schedule = None,
-    chunk: flags.Chunk = None,
-    broadcast: flags.Broadcast = None,
-    startup: flags.Startup = None,
-    mtbf: flags.Mtbf = None,
-    workload: Annotated[
-        Path | None, parameter("FILE", "A workload file written by --save-workload.")
-    ] = None,
-    task_times: Annotated[
-        Path | None,
-        parameter(
-            "FILE",
-            "A file with one time per task: a plain list, CSV, a GNU parallel job log, or the "
-            "output of sacct -P. - is standard input.",
-        ),
-    ] = None,
-    column: Annotated[Text, parameter("NAME", "The column of times, by name or number.")] = None,
-    tasks: Annotated[Text, parameter("N", "Number of tasks, without a file of times.")] = None,
-    task_time: Annotated[
-        Text, parameter("TIME", "Mean time per task, such as 20ms or 1h30m.")
-    ] = None,
-    send: Annotated[Text, parameter("SIZE", "Bytes sent to a worker with each task.")] = None,
-    receive: Annotated[Text, parameter("SIZE", "Bytes in each task's result.")] = None,
-    shared: Annotated[
-        Text, parameter("SIZE", "Bytes sent once to every worker, before its first task.")
-    ] = None,
-    serial: Annotated[
-        Text, parameter("TIME", "Time that the master works alone, after the last task.")
-    ] = None,
-    distribution: Annotated[
-        Text, parameter("NAME", "Vary task times: fixed, exponential, lognormal, gamma or uniform.")
-    ] = None,
-    cv: Annotated[
-        Text,
-        parameter(
-            "RATIO",
-            "Standard deviation of the task times divided by their mean. Without --distribution, "
-            "the times are lognormal.",
-        ),
-    ] = None,
-    repeats: Annotated[
-        Text, parameter("N", "Number of random runs to average. [default: up to 50]")
-    ] = None,
-    seed: Annotated[Text, parameter("N", "Seed of random times and failures. [default: 0]")] = None,
-    longest_first: Annotated[
-        bool | None, typer.Option("--longest-first", help="Hand out the longest tasks first.")
-    ] = None,
-    batches: Annotated[
-        Text, _paper("batches", "Number of batches of training pixels. Each is one task.")
-    ] = None,
-    batch_size: Annotated[Text, _paper("batch_size", "Random pixels per batch.")] = None,
-    colors: Annotated[Text, _paper("colors", "Number of colours in the palette.")] = None,
-    passes: Annotated[Text, _paper("passes", "Passes of the first layer.")] = None,
-    merge_passes: Annotated[Text, _paper("merge_passes", "Passes of the second layer.")] = None,
-    width: Annotated[Text, _paper("width", "Width of the image.")] = None,
-    height: Annotated[Text, _paper("height", "Height of the image.")] = None,
-    deadline: Annotated[
-        Text, parameter("TIME", "Find the fewest workers that finish within this time.")
-    ] = None,
-    report: flags.Report = None,
-    csv: flags.Csv = None,
-    trace: flags.Trace = None,
-    emulate: emulation.Scale = None,
-    live: emulation.Live = None,
-    json: Json = False,
-    force: Force = False,
-    threads: Threads = None,
+    context: click.Context,
+    topology: str,
+    workers: str | None,
+    workload: Path | None,
+    task_times: Path | None,
+    column: str | None,
+    tasks: str | None,
+    deadline: str | None,
+    report: Path | None,
+    csv: Path | None,
+    trace: Path | None,
+    emulate: float | None,
+    live: bool | None,
+    json: bool,
+    force: bool,
+    threads: int | None,
+    **_: Any,
 ) -> None:
     """Predict time, speed-up, cost and bottleneck on a modelled machine.
 
     It needs no MPI. Give any flag of the model a list or a range to try every combination, such as
     --workers 1..200 --latency 5us,1ms.
     """
-    from farm.model.limits import check_timeline
-    from farm.report import tables, terminal
-    from farm.studies.sweep import run_study
-    from farm.studies.sweep_plan import read_study
-
     given = check_flags(context.params)
     topologies = [topology] if Path(topology).is_file() else _split("topology", topology)
     if task_times == Path("-"):
@@ -189,15 +194,11 @@ def command(
         if swept := sweep.swept:
             note(f"the trace shows {terminal.label(sweep.shown.parameters, swept)}")
     if report_out:
-        from farm.report.model_page import write_sweep_page
-
         write_sweep_page(report_out, sweep, measured.sections() if measured else ())
 
 
 def check_flags(params: dict[str, Any]) -> dict[str, Any]:
     """The model's flags as lists. It reads no file, as `farm submit` calls it before it queues."""
-    from farm.studies.sweep_plan import PARAMETERS, read_axes
-
     given = {
         key: value if value is True else _split(key, value)
         for key in PARAMETERS

@@ -4,12 +4,12 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import typer
+import click
 
-from farm.cli.common import Json, print_json
-from farm.cli.help import help_page
+from farm.cli.common import json_flag, print_json
+from farm.cli.help import Page
 from farm.cli.submit_values import checked_command, megabytes, time_limit
 from farm.cluster.request import Request
 from farm.cluster.submission import SCHEDULERS, Submission, default_scheduler, submit
@@ -20,119 +20,113 @@ from farm.report.console import note
 DEFAULT_RANKS = 17  # the papers' master and 16 workers
 
 
-@help_page(
-    [
+@click.command(
+    cls=Page,
+    examples=[
         "farm submit --ranks 64 --time 30min -- quantize photos/ -o small/",
         "farm submit --nodes 4 --ranks-per-node 32 --time 1d --requeue -- python sweep.py",
         "farm submit --ranks 9 --directive=--qos=long -- each commands.txt",
     ],
-    {
+    groups={
         "Resources": "--ranks --nodes --ranks-per-node --time --mem --partition --account",
         "The job": "--name --output --requeue --setup --directive",
         "Rarely needed": "--scheduler --launcher --python --force",
     },
 )
+@click.argument(
+    "words",
+    metavar="COMMAND",
+    nargs=-1,
+    required=True,
+    help="After --, a farm command such as: quantize photos -o out/",
+)
+@click.option(
+    "--scheduler",
+    type=click.Choice(["slurm", "pbs"]),
+    show_default="the one on PATH",
+    help="The cluster's scheduler.",
+)
+@click.option(
+    "--ranks",
+    type=click.IntRange(min=1),
+    show_default=f"nodes times ranks per node, or else {DEFAULT_RANKS}",
+    help="Number of MPI ranks, including the master.",
+)
+@click.option(
+    "--nodes", type=click.IntRange(min=1), help="Number of nodes to spread the ranks over."
+)
+@click.option(
+    "--ranks-per-node", type=click.IntRange(min=1), help="Maximum number of ranks on one node."
+)
+@click.option(
+    "--time", metavar="TIME", help="Time limit, such as 30min, 1h30m, 2d, 01:30:00 or 7-00."
+)
+@click.option("--mem", metavar="SIZE", help="Memory per node, such as 16G.")
+@click.option("--partition", "--queue", metavar="NAME", help="Partition or queue.")
+@click.option("--account", metavar="NAME", help="Account to charge.")
+@click.option("--name", metavar="NAME", show_default="farm-COMMAND", help="The job's name.")
+@click.option(
+    "--output",
+    metavar="FILE",
+    show_default="the scheduler's",
+    help="File for what the job prints. Slurm replaces %j with the job's id.",
+)
+@click.option(
+    "--requeue",
+    is_flag=True,
+    help="Stop near the time limit, go back in the queue and resume, until all tasks are done. "
+    "For quantize, each and python, on Slurm.",
+)
+@click.option(
+    "--setup",
+    metavar="LINE",
+    multiple=True,
+    help="A shell line to run first, such as 'module load openmpi'. Repeatable.",
+)
+@click.option(
+    "--directive",
+    metavar="OPTION",
+    multiple=True,
+    help="Any other option of sbatch or qsub, such as --qos=long. Repeatable.",
+)
+@click.option(
+    "--launcher",
+    metavar="WORDS",
+    default="",
+    show_default="the MPI library's mpiexec",
+    help="The command that starts the ranks, such as 'srun --mpi=pmi2'.",
+)
+@click.option(
+    "--python",
+    metavar="PATH",
+    show_default="the one running now",
+    help="The Python to run on the nodes.",
+)
+@click.option("--dry-run", is_flag=True, help="Print the job script and submit nothing.")
+@click.option("--wait", is_flag=True, help="Wait for the job, and fail if it fails.")
+@click.option("--force", is_flag=True, help="Let --output overwrite an existing file.")
+@json_flag
 def command(
-    words: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="COMMAND", help="After --, a farm command such as: quantize photos -o out/"
-        ),
-    ],
-    scheduler: Annotated[
-        Literal["slurm", "pbs"] | None,
-        typer.Option(help="The cluster's scheduler.", show_default="the one on PATH"),
-    ] = None,
-    ranks: Annotated[
-        int | None,
-        typer.Option(
-            min=1,
-            metavar="N",
-            help="Number of MPI ranks, including the master.",
-            show_default=f"nodes times ranks per node, or else {DEFAULT_RANKS}",
-        ),
-    ] = None,
-    nodes: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Number of nodes to spread the ranks over."),
-    ] = None,
-    ranks_per_node: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Maximum number of ranks on one node.")
-    ] = None,
-    time: Annotated[
-        str | None,
-        typer.Option(
-            metavar="TIME", help="Time limit, such as 30min, 1h30m, 2d, 01:30:00 or 7-00."
-        ),
-    ] = None,
-    mem: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Memory per node, such as 16G.")
-    ] = None,
-    partition: Annotated[
-        str | None,
-        typer.Option("--partition", "--queue", metavar="NAME", help="Partition or queue."),
-    ] = None,
-    account: Annotated[str | None, typer.Option(metavar="NAME", help="Account to charge.")] = None,
-    name: Annotated[
-        str | None,
-        typer.Option("--name", metavar="NAME", help="The job's name.", show_default="farm-COMMAND"),
-    ] = None,
-    output: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE",
-            help="File for what the job prints. Slurm replaces %j with the job's id.",
-            show_default="the scheduler's",
-        ),
-    ] = None,
-    requeue: Annotated[
-        bool,
-        typer.Option(
-            "--requeue",
-            help="Stop near the time limit, go back in the queue and resume, until all tasks are "
-            "done. For quantize, each and python, on Slurm.",
-        ),
-    ] = False,
-    setup: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="LINE",
-            help="A shell line to run first, such as 'module load openmpi'. Repeatable.",
-        ),
-    ] = None,
-    directive: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="OPTION",
-            help="Any other option of sbatch or qsub, such as --qos=long. Repeatable.",
-        ),
-    ] = None,
-    launcher: Annotated[
-        str,
-        typer.Option(
-            metavar="WORDS",
-            help="The command that starts the ranks, such as 'srun --mpi=pmi2'.",
-            show_default="the MPI library's mpiexec",
-        ),
-    ] = "",
-    python: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATH",
-            help="The Python to run on the nodes.",
-            show_default="the one running now",
-        ),
-    ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the job script and submit nothing.")
-    ] = False,
-    wait: Annotated[
-        bool, typer.Option("--wait", help="Wait for the job, and fail if it fails.")
-    ] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Let --output overwrite an existing file.")
-    ] = False,
-    json: Json = False,
+    words: tuple[str, ...],
+    scheduler: str | None,
+    ranks: int | None,
+    nodes: int | None,
+    ranks_per_node: int | None,
+    time: str | None,
+    mem: str | None,
+    partition: str | None,
+    account: str | None,
+    name: str | None,
+    output: str | None,
+    requeue: bool,
+    setup: tuple[str, ...],
+    directive: tuple[str, ...],
+    launcher: str,
+    python: str | None,
+    dry_run: bool,
+    wait: bool,
+    force: bool,
+    json: bool,
 ) -> int:
     """Submit a farm command to Slurm or PBS, and print the job's id.
 
@@ -140,7 +134,7 @@ def command(
     """
     scheduler = scheduler or default_scheduler()
     ranks = ranks or (nodes * ranks_per_node if nodes and ranks_per_node else DEFAULT_RANKS)
-    arguments = checked_command(words, requeue, ranks)
+    arguments = checked_command(list(words), requeue, ranks)
     if scheduler == "slurm":
         name = name or os.environ.get("SBATCH_JOB_NAME")
     request = Request(
@@ -155,8 +149,8 @@ def command(
         account=account,
         output=output or None,
         requeue=requeue,
-        directives=tuple(directive or ()),
-        setup=tuple(setup or ()),
+        directives=directive,
+        setup=setup,
         launcher=_launcher_words(launcher),
         python=python or sys.executable,
     )

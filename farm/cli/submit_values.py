@@ -5,13 +5,13 @@ import re
 from importlib import import_module
 from typing import Any
 
-import typer
+import click
 
 from farm.cli.main import COMMANDS
 from farm.cluster.request import UNLIMITED
 from farm.errors import InputError
+lazy from farm.model import units
 
-_HELP = ["-h", "--help"]
 _DAYS_FIRST = re.compile(r"(\d+)-(\d+)(?::(\d+))?(?::(\d+))?")
 _SECONDS_LAST = re.compile(r"()(?:(\d+):)?(\d+):(\d+)")
 _INTERPRETER = re.compile(r"(.*/)?python[\d.]*")
@@ -47,8 +47,6 @@ def checked_command(words: list[str], requeue: bool, ranks: int | None = None) -
 
 def time_limit(text: str, scheduler: str) -> int:
     """Seconds, from any of Slurm's forms or a time with units."""
-    from farm.model import units
-
     text = text.strip()
     if text.lower() in ("unlimited", "infinite"):
         return UNLIMITED
@@ -79,14 +77,10 @@ def megabytes(text: str, scheduler: str) -> int:
 
 def _parse(command: str, words: list[str]) -> dict[str, Any]:
     """The values of a command's parameters, without running it."""
-    module = import_module(f"farm.cli.{command}")
-    app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    page, settings = vars(module.command).get("page"), vars(module).get("CONTEXT_SETTINGS")
-    app.command(command, cls=page, context_settings=settings)(module.command)
+    parser = import_module(f"farm.cli.{command}").command
     try:
-        parser = typer.main.get_command(app)
-        return parser.make_context(f"farm {command}", list(words), help_option_names=_HELP).params
-    except typer.TyperException as error:
+        return parser.make_context(f"farm {command}", list(words)).params
+    except click.ClickException as error:
         raise InputError(f"{command}: {error.format_message()}") from error
 
 

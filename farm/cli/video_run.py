@@ -21,6 +21,7 @@ from farm.report.tables import STANDARD_OUTPUT, write_csv
 from farm.video.fitting import Attempts, Encode, Made, is_unedited_gif
 from farm.video.options import VideoOptions
 from farm.video.writers import SHORTEST, WRITERS, Tally, Write
+lazy from farm.report.plots import Line, line_plot
 
 
 def run(request: Request, pool: Pool, readers: LocalPool, began: float) -> None:
@@ -125,7 +126,6 @@ def _write_best(
 
 
 def _write_plot(plot: Output, tally: Tally) -> None:
-    from farm.report.plots import Line, line_plot
 
     line = Line("", [row["frame"] for row in tally.rows], [row["mse"] for row in tally.rows])
     with atomic_write(plot) as stream:

@@ -7,12 +7,17 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from farm.cli.common import Json, print_json
-from farm.cli.help import help_page
+import click
+lazy from PIL import Image, PngImagePlugin
+
+from farm.cli.common import json_flag, print_json
+from farm.cli.help import Page
 from farm.cluster.rank import child_environment
 from farm.errors import FarmError, InputError
 from farm.pools import LocalPool
 from farm.report.console import printable, progress
+lazy from farm.kernels.jit import cache_folder
+lazy from farm.media.samples import COFFEE
 
 # Numba compiles a kernel for the types that it is called with, so small real jobs do the calling.
 # Neighbours need different kernels, or one would wait for the other.
@@ -32,16 +37,15 @@ REHEARSALS = (
 )
 
 
-@help_page(["farm warm", "NUMBA_CACHE_DIR=/opt/cache farm warm"])
-def command(json: Json = False) -> None:
+@click.command(cls=Page, examples=["farm warm", "NUMBA_CACHE_DIR=/opt/cache farm warm"])
+@json_flag
+def command(json: bool) -> None:
     """Compile all the numerical code now, so that later commands start quickly.
 
     Without this, each command compiles what it needs on its first use. Run it on a login node, or
     when you build a container image. It uses all cores, and the compiled code works on any
     processor of the same model.
     """
-    from farm.kernels.jit import cache_folder
-
     if not os.access(cache := cache_folder(), os.W_OK):
         raise InputError(f"the kernel cache {cache} is read-only; set NUMBA_CACHE_DIR")
     with tempfile.TemporaryDirectory() as folder:
@@ -57,10 +61,6 @@ def command(json: Json = False) -> None:
 
 def write_inputs(folder: Path) -> None:
     """The small images and clips that the rehearsals read."""
-    from PIL import Image, PngImagePlugin
-
-    from farm.media.samples import COFFEE
-
     with Image.open(COFFEE) as source:
         photo = source.convert("RGB")
     clear = photo.copy()

@@ -1,5 +1,6 @@
 """What all commands share: the rule for outputs, and the layout of their help."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -55,3 +56,33 @@ def test_the_rule_for_outputs(cli, monkeypatch, line, source, suffix):
 def test_help_has_an_example(cli, name):
     examples = cli(name, "-h").stdout.partition("\nExample")[2].partition("\n\n")[0]
     assert f"farm {name}" in examples
+
+
+def test_help_shows_ranges_and_defaults_in_words_and_rare_flags_last(cli):
+    page = " ".join(cli("quantize", "-h").stdout.split())
+    assert "--colors N Maximum number of colours. [2 to 256; default: 256]" in page
+    assert "--format png|gif" in page
+    assert "--seed N" in page.partition("Rarely needed:")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("quantise", "Did you mean 'quantize'?"),
+        ("quantize a.png --colors 1", "--colors"),
+        ("quantize a.png --min-psnr nan", "--min-psnr"),
+        ("video a.gif", "--output"),
+        ("submit --dry-run --scheduler slurm -- run --merge all", "--merge"),
+    ],
+)
+def test_a_usage_error_is_one_line(cli, line, cause):
+    done = cli(*line.split())
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert cause in done.stderr
+
+
+def test_file_names_may_hold_any_bytes(launch, tmp_path):
+    name = os.fsdecode(b"caf\xe9 \xff")
+    (tmp_path / name).write_text("true\n")
+    assert launch("each", name, "--joblog", f"{name}.log").returncode == 0
+    assert (tmp_path / f"{name}.log").is_file()

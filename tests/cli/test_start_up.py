@@ -27,17 +27,31 @@ def pick(values, index):
 ANSWER = "print(answer())"
 
 
+def imports(launch, *arguments):
+    """A command's exit status, and the packages that it imported."""
+    done = launch(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    packages = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
+    assert "click" in packages
+    return done.returncode, packages
+
+
 @pytest.mark.parametrize(
     "arguments",
     [["--help"], ["nonsense"], *([name, flag] for name in COMMANDS for flag in ("--help", "--no"))],
     ids=" ".join,
 )
 def test_help_and_usage_errors_import_nothing_heavy(launch, arguments):
-    done = launch(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
-    assert done.returncode == (0 if "--help" in arguments else 2)
-    imported = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"numba", "mpi4py", "numpy", "matplotlib", "av", "scipy"}
+    status, packages = imports(launch, *arguments)
+    assert status == (0 if "--help" in arguments else 2)
+    assert not packages & {"numba", "mpi4py", "numpy", "matplotlib", "av", "scipy"}
+
+
+@pytest.mark.parametrize("name", ["each", "python"])
+def test_users_jobs_import_no_compiler(launch, tmp_path, name):
+    (tmp_path / "each").write_text("true\n")
+    (tmp_path / "python").write_text("import farm\nassert farm.map(abs, [-1]) == [1]\n")
+    status, packages = imports(launch, name, name)
+    assert (status, packages & {"numba", "llvmlite"}) == (0, set())
 
 
 @pytest.fixture
