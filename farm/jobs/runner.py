@@ -177,10 +177,11 @@ class Runner:
                             pipes.unregister(pipe)
                             unfinished.remove(pipe)
                     continue
+                os.sched_yield()  # It has closed its output, and may need this core to exit.
                 reaped, status = os.waitpid(child, os.WNOHANG)
                 if reaped:
                     return os.waitstatus_to_exitcode(status)
-                time.sleep(min((now - began) / 32, _POLL_S / 10))  # It has closed its output.
+                time.sleep(min((now - began) / 32, _POLL_S / 10))
             group.end(child)
         except BaseException:
             if not reaped:
