@@ -178,8 +178,9 @@ def command(
         recipe = earlier or batch.with_shared_palette(
             recipe, progress(batch.summarise_files(plan, recipe, pool), "Palette", len(plan))
         )
-    flags = {field.name: context.params[field.name] for field in fields(convert.Policy)}
-    policy = convert.Policy(**flags | {"in_place": in_place or check})
+    access = Outputs([palette], force=False).access
+    flags: dict[str, Any] = context.params | {"in_place": in_place or check, "access": access}
+    policy = convert.Policy(**{field.name: flags[field.name] for field in fields(convert.Policy)})
     piped = sys.stdin.buffer.read() if plan[0].source == STANDARD_STREAM else b""
     outcomes = batch.convert_files(plan, recipe, policy, pool, piped)
     if not (json and sys.stdout.isatty()):  # Or the bar would be drawn over the rows.

@@ -66,7 +66,6 @@ def encode_palette(palette: np.ndarray, kind: str, name: str = "") -> bytes:
 
 def _from_image(stream: BinaryIO, name: str) -> list[Color]:
     """An indexed image's own table, or else the colours in the order they first appear."""
-
     try:
         picture = read_image(stream, name=name)
     except InputError as error:

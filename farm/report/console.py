@@ -65,7 +65,6 @@ def progress_bar(
 def _draw(
     label: str, total: int | None, done: Callable[[], int], ended: threading.Event, keep: bool
 ) -> None:
-
     bar = rich.Progress(
         rich.TextColumn("{task.description}", markup=False),
         rich.BarColumn(),

@@ -28,8 +28,9 @@ from farm.stills.smallest import smallest_png
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """When a result is written. The fields are the command's flags."""
+    """When and how a result is written. All fields but the first are the command's flags."""
 
+    access: files.Access  # as far as a palette file limits it
     force: bool = False
     resume: bool = False
     min_psnr: float = 0
@@ -147,7 +148,7 @@ class Converter:
         with files.write_errors(target):
             Path(target).parent.mkdir(parents=True, exist_ok=True)
         found = files.status("/dev/stdin" if source == STANDARD_STREAM else source)
-        access = files.Access().limited_by(found) if found else files.Access()
+        access = self._policy.access.limited_by(found) if found else self._policy.access
         return files.Output(Path(target), self._policy.force, access)
 
     def _shrink(self, conversion: Conversion, stream: BinaryIO) -> Outcome:

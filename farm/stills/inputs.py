@@ -1,8 +1,8 @@
 """The image files that a command's arguments name."""
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -22,33 +22,30 @@ class Excluded:
     """Globs, each matched against the end of a path. `*` stays within a name and `**` does not."""
 
     def __init__(self, globs: Sequence[str] = ()) -> None:
-        self._globs = [PurePath(glob).parts for glob in globs]
-        if not all(self._globs):
+        if not all(PurePath(each).parts for each in globs):
             raise InputError("--exclude needs a name or a glob, such as vendor or '*.9.png'")
+        # The escaped form matches a file whose name only looks like a glob, such as a[1].png.
+        self._globs = {*globs, *(glob.escape(each) for each in globs if "**" not in each)}
 
     def __contains__(self, name: str | Path) -> bool:
-        parts = Path(name).absolute().parts if self._globs else ()
-        return any(_ends_with(parts, glob) for glob in self._globs)
+        return any(_matches(name, each) for each in self._globs)
 
     def covers(self, name: str) -> bool:
         """Whether an argument is excluded, by its own name or by a folder on the way to it."""
-        path = Path(name)
-        if path.is_relative_to(here := Path.cwd()):
-            path = path.relative_to(here)
-        return any(each in self for each in (path, *path.parents) if each.name)
+        if not (name and self._globs):
+            return False
+        path = Path(os.path.relpath(name))
+        return any(each in self for each in (path, *path.parents) if each.name not in ("", ".."))
 
 
-def _ends_with(parts: tuple[str, ...], glob: tuple[str, ...]) -> bool:
-    if not (glob and parts):
-        return set(glob) <= {"**"}
-    if glob[-1] == "**":
-        return _ends_with(parts, glob[:-1]) or _ends_with(parts[:-1], glob)
-    matches = parts[-1] == glob[-1] or fnmatchcase(parts[-1], glob[-1])
-    return matches and _ends_with(parts[:-1], glob[:-1])
+def _matches(name: str | Path, pattern: str) -> bool:
+    if "**" in pattern:  # In ~/build/site, `build/**` must not reach up and exclude every file.
+        return Path(os.path.relpath(name)).full_match(PurePath("**", os.path.relpath(pattern)))
+    return Path(os.path.abspath(name)).match(pattern)  # noqa: PTH100  Links stay as named.
 
 
 def is_folder(name: str) -> bool:
-    return name != STANDARD_STREAM and os.path.isdir(name)  # noqa: PTH112  Path's may raise.
+    return name not in ("", STANDARD_STREAM) and Path(name).is_dir()
 
 
 def named_input(name: str, alone: bool) -> Input:
@@ -83,7 +80,7 @@ def images_in(folder: str, excluded: Excluded, results: str | None = None) -> It
 
 def _not_a_file(name: str) -> str | None:
     """A pipe would block the worker that opens it, out of reach of Ctrl-C."""
-    if os.path.isfile(name):  # noqa: PTH113  Path's may raise.
+    if Path(name).is_file():
         return None
-    kind = "a pipe or a device, not a file" if os.path.exists(name) else "a broken link"  # noqa: PTH110
+    kind = "a pipe or a device, not a file" if Path(name).exists() else "a broken link"
     return f"cannot read {name}: it is {kind}"

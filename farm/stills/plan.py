@@ -70,7 +70,7 @@ def plan_in_place(inputs: Sequence[str], excluded: Excluded) -> list[Conversion]
         images = images_in(name, excluded) if is_folder(name) else [named_input(name, alone=False)]
         for each in images:
             # A link that was not named may lead out of the folders that the user asked for.
-            if each.inner and os.path.islink(each.name):  # noqa: PTH114  Path's may raise.
+            if each.inner and Path(each.name).is_symlink():
                 continue
             found = status(each.name)
             if each.name.lower().endswith(".png") or not found or is_folder(each.name):
@@ -112,19 +112,25 @@ def _without_results_beside_sources(images: list[Input]) -> list[Input]:
 
 
 def _without_results_elsewhere(images: list[Input]) -> list[Input]:
-    """Drop each image found in a folder whose stamp shows that it was made from another input."""
-    first_of_stem: dict[str, str] = {}
-    namesakes = defaultdict(list)
+    """Drop each image found in a folder whose stamp shows that it was made from another input.
+
+    Files that are too small for a stamp go with the stamped results of their folder.
+    """
+    by_stem = defaultdict(list)
     for each in images:
-        first = first_of_stem.setdefault(Path(each.name).stem, each.name)
-        if first != each.name:
-            namesakes[first].append(each.name)
+        by_stem[Path(each.name).stem].append(each.name)
+    groups = [names for names in by_stem.values() if len(names) > 1]
     results = set()
-    for first, others in namesakes.items():
-        stamps = {name: read_stamp(name) for name in (first, *others)}
+    for names in groups:
+        stamps = {name: read_stamp(name) for name in names}
         if any(stamps.values()):
             sources = {file_digest(name) for name, stamp in stamps.items() if not stamp}
             results |= {name for name, stamp in stamps.items() if stamp and stamp.source in sources}
+    folders = {Path(name).parent for name in results}
+    for names in groups if folders else ():
+        ours = set(filter(is_result, names))
+        if len(ours) < len(names):
+            results |= {name for name in ours if Path(name).parent in folders}
     return [each for each in images if not (each.inner and each.name in results)]
 
 
@@ -180,6 +186,6 @@ def _colliding(each: Conversion, rival: Conversion) -> Conversion:
 def _identity(name: str, real_folder: Callable[[str], str]) -> str:
     """The same text for all names of one file."""
     folder, file = os.path.split(name)
-    is_link = os.path.islink(name)  # noqa: PTH114  Path's may raise.
+    is_link = Path(name).is_symlink()
     real = os.path.realpath(name) if is_link else f"{real_folder(folder).rstrip('/')}/{file}"
     return real.casefold() if sys.platform == "darwin" else real

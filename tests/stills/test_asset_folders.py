@@ -61,7 +61,8 @@ def test_in_place_shrinks_still_pngs_once(cli, assets, listed, flags):
 @pytest.mark.parametrize("flags", [[], ["--quality", 95]])
 def test_in_place_drops_a_palette_that_costs_more_than_it_saves(cli, mode, flags):
     pixels = np.random.default_rng(0).integers(256, size=(9, 10, 4), dtype=np.uint8) | 1
-    Image.fromarray(pixels).convert(mode).save("a.png", compress_level=0, dpi=(144, 144))
+    Image.fromarray(pixels).convert(mode).save("a.png", dpi=(144, 144))
+    Path("a.png").write_bytes(Path("a.png").read_bytes() + bytes(99))  # so that it can shrink
     cli("quantize", "a.png", "-o", "indexed.png", *flags)
     cli("quantize", "a.png", "--in-place", *flags)
     first = Path("a.png").read_bytes()
@@ -98,6 +99,16 @@ def test_in_place_names_a_damaged_or_missing_file_and_passes_over_others(cli, as
 def test_exclude(cli, assets, inputs, glob):
     assert cli("quantize", *inputs.split(), "--in-place", "--exclude", glob).returncode == 0
     assert changed(assets) == {"big.png"}
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_exclude_ignores_the_folders_above_the_project(cli, tmp_path, monkeypatch, absolute):
+    for name in ("build/project/a.png", "build/project/build/b.png", "build/project/raw/c.png"):
+        save(Path(name), photo())
+    monkeypatch.chdir(project := tmp_path / "build/project")
+    flags = "--check", "--json", "--exclude", "build/**", "--exclude", project / "raw"
+    rows = json.loads(cli("quantize", project if absolute else ".", *flags).stdout)
+    assert [Path(row["input"]).name for row in rows] == ["a.png"]
 
 
 def test_a_star_stays_within_a_name():

@@ -44,10 +44,11 @@ def test_results_are_never_inputs(cli, image, kind):
 
 def test_results_in_an_earlier_output_folder_are_not_inputs(cli):
     save(Path("in/a.jpg"), photo(0, 128, 160))
+    save(Path("in/icon.png"), photo(0, 20, 24))
     cli("quantize", "in", "-o", "in/first")
     cli("quantize", "in", "-o", "second")
     cli("quantize", "in/first", "-o", "third")
-    assert [*contents(Path("second")), *contents(Path("third"))] == ["a.png", "a.png"]
+    assert set(contents(Path("second"))) == set(contents(Path("third"))) == {"a.png", "icon.png"}
 
 
 @pytest.mark.parametrize(("mode", "level"), [("P", 6), ("RGBA", 3)])
@@ -136,9 +137,10 @@ def test_a_private_input_gives_private_outputs(cli):
     save(Path("in/public.png"), photo()).chmod(0o444)
     Path("plain").touch()
     cli("quantize", "in", "-o", "out", "--shared-palette", "--save-palette", "p.gpl")
-    names = "out/private.png", "p.gpl", "out/public.png"
+    cli("quantize", "in/public.png", "-o", "x.png", "--palette", "p.gpl")
+    names = "out/private.png", "p.gpl", "x.png", "out/public.png"
     modes = [Path(name).stat().st_mode & 0o777 for name in names]
-    assert modes == [0o600, 0o600, Path("plain").stat().st_mode & 0o777]
+    assert modes == [0o600, 0o600, 0o600, Path("plain").stat().st_mode & 0o777]
 
 
 @pytest.mark.parametrize(

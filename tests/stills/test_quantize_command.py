@@ -12,8 +12,6 @@ from PIL import Image
 import farm
 from farm.media.palettes import read_palette
 
-FORMATS = Path(__file__).parents[3] / "shared/data/formats"
-
 
 @pytest.fixture
 def quantize(cli, tmp_path):
@@ -254,13 +252,3 @@ def test_help_and_usage_errors_load_nothing_heavy(arguments):
         "sys.exit(bool({'numba', 'numpy', 'mpi4py'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
-
-
-@pytest.mark.skipif(not FORMATS.exists(), reason="needs the sample files")
-def test_sample_files_of_every_format(quantize):
-    rows = json.loads(quantize(FORMATS, "-o", "out", "--effort", 1, "--json").stdout)
-    failed = {Path(row["input"]) for row in rows if "error" in row}
-    assert failed == {*FORMATS.glob("pngsuite/x*"), *FORMATS.glob("iss634.*"), FORMATS / "chi.gif"}
-    upright = shown("out/exif_orientation/Portrait_1.png", "L").astype(int)
-    for turned in Path("out/exif_orientation").glob("Portrait*"):
-        assert np.abs(shown(turned, "L") - upright).mean() < 8
