@@ -1,28 +1,22 @@
 """Turning functions, items, results and errors into bytes for another process, and back."""
 
-import functools
 import io
-import marshal
 import pickle
 import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
 
 import cloudpickle
 
 from farm.errors import FarmError
+from farm.pools.by_value import REDUCERS, reduce_class, reduce_function
 
 SEPARATE_BYTES = 32_000  # An array of this size is sent from its own memory, without a copy.
 
 Part = Any  # anything that holds bytes
-
-# Classes that travel by value, such as a script's own.
-_defined_here: WeakSet[type] = WeakSet()
-_received: WeakSet[type] = WeakSet()
 
 
 class WorkerTraceback(Exception):
@@ -86,57 +80,22 @@ def _dumps(value: Any, is_small: Callable[[pickle.PickleBuffer], bool] | None = 
     return stream.getvalue()
 
 
-def _reduce_cached_function(function: Any) -> Any:
-    if function.__module__ != "__main__" and "<" not in function.__qualname__:
-        return function.__qualname__
-    return _cached, (function.__wrapped__, function.cache_parameters())
-
-
-def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(function)
-
-
-_REDUCERS: dict[type, Callable[[Any], Any]] = {
-    # Cloudpickle drops the name of the code's file, which a traceback needs.
-    CodeType: lambda code: (marshal.loads, (marshal.dumps(code),)),
-    # It also lacks what the decorators of functools need in a script.
-    type(functools.cache(abs)): _reduce_cached_function,
-    functools.cached_property: lambda it: (type(it), (it.func,), {"attrname": it.attrname}),
-    WeakKeyDictionary: lambda it: (WeakKeyDictionary, (dict(it),)),  # in singledispatch
-}
-
-
 class _Pickler(cloudpickle.Pickler):
     def __init__(self, stream: io.BytesIO, is_small: Callable[..., bool] | None) -> None:
         # This is searched for every object, and a dict is many times faster than a ChainMap.
         own, registered = cloudpickle.Pickler.dispatch_table.maps
-        self.dispatch_table = registered | own | _REDUCERS
+        self.dispatch_table = registered | own | REDUCERS
         self._array_type = getattr(sys.modules.get("numpy"), "ndarray", None)
         super().__init__(stream, 5, is_small)
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is self._array_type and value.nbytes < SEPARATE_BYTES:
-            return value.__reduce__()  # the old way, which is quicker for a small array
-        if not issubclass(type(value), (type, FunctionType)):
-            return NotImplemented
-        reduced = super().reducer_override(value)
-        if not isinstance(value, type) or reduced is NotImplemented or len(reduced) < 6:
-            return reduced
-        if value not in _received:
-            _defined_here.add(value)
-        make, arguments, state, *_, set_state = reduced
-        return make, arguments, (set_state, state), None, None, _set_class_state
-
-
-def _set_class_state(kind: type, packed: tuple[Callable[[type, Any], None], Any]) -> None:
-    """Leave a class alone when it comes home with a result.
-
-    Its methods would otherwise be replaced by copies, which no longer see the script's globals.
-    """
-    if kind not in _defined_here:
-        _received.add(kind)
-        set_state, state = packed
-        set_state(kind, state)
+            return value.__reduce__()  # Protocol 4's form is quicker for a small array.
+        if type(value) is FunctionType:
+            return reduce_function(value, super().reducer_override)
+        if issubclass(type(value), type):
+            return reduce_class(value, super().reducer_override)
+        return NotImplemented
 
 
 class _Rebuilt:
