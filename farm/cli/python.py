@@ -47,7 +47,8 @@ def command(
     """
     if not script.is_file():
         raise InputError(f"there is no script {script}")
-    outputs = Outputs([script], force=force)
+    # Any argument may name a file that the script reads.
+    outputs = Outputs([script, *(word.rpartition("=")[2] for word in arguments)], force=force)
     # The script may change to another folder.
     workload, page = (outputs.add(path and path.absolute()) for path in (save_workload, report))
     if context.obj is None:  # Otherwise `farm bench` holds the streams and the signals.

@@ -54,12 +54,14 @@ def _shares(record: Recording, workers: int) -> list[dict[str, str]]:
         end_s += max(0.0, run.end - sum(finished) / workers)
         loading_s += median(run.loading_s or [0.0])
     farms_s = min(wall_s, sum(run.end - run.start for run in record.runs))
+    starting_s = sum(run.starting_s for run in record.runs)
     causes = {
         "running tasks": tasks_s,
         "loading the function": loading_s,
         "waiting for the master or the network": max(0.0, farms_s - tasks_s - loading_s - end_s),
         "idle until the last task ended": end_s,
-        "start-up and serial work": wall_s - farms_s,
+        "serial work": max(0.0, wall_s - farms_s - starting_s),
+        "starting the workers, which the model leaves out": starting_s,
     }
     return [
         {"cause": cause, "time": show_seconds(seconds), "share": f"{seconds / wall_s:.1%}"}

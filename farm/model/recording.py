@@ -31,7 +31,7 @@ class Recording:
         now, overhead = self.start, self.overhead
         for run in self.runs:
             # All workers load the function at once, so more of them do not shorten that.
-            serial = max(0.0, run.start - now) + median(run.loading_s or [0.0])
+            serial = max(0.0, run.start - run.starting_s - now) + median(run.loading_s or [0.0])
             phases += Serial("serial work", seconds=serial), _farm(run, overhead, copies)
             now = max(now, run.end)
         phases.append(Serial("serial work", seconds=max(0.0, self.end - now)))

@@ -22,6 +22,7 @@ class RunLog:
     chunk: int | None
     workers: int
     start: float
+    starting_s: float  # spent before `start`, on waiting for the workers to come up
     end: float = 0.0
     shared_bytes: int = 0
     waited_s: float = 0.0  # for which the master had nothing to do

@@ -91,7 +91,8 @@ class MpiPool(RemotePool):
 
     def crew(self, task: Callable[[Any], Any], rules: Rules, tasks: int) -> _Ranks:
         with self.lock:
-            nodes = self.nodes
+            start, nodes = time.perf_counter(), self.nodes
+            self.starting_s += time.perf_counter() - start
             return _Ranks(self, task, rules, nodes, tasks)
 
     def broadcast(self, crew: RemoteCrew, nodes: Nodes, tasks: int) -> None:

@@ -98,12 +98,13 @@ class ProcessPool(RemotePool):
             if self._reloads.saw_a_reload():  # The workers would go on running the old code.
                 for seat in [seat for seat in self._children if not seat.tickets]:
                     self._end(seat, UNWINDING_S)
-            seats = self.seats[: crew.workers]
-            children = [self._child(seat) for seat in seats]
+            start = time.perf_counter()
+            children = [self._child(seat) for seat in self.seats[: crew.workers]]
             while not all(child.ready for child in children):
                 self.listen(WATCH_INTERVAL_S)
                 if any(child.pipe.closed for child in children):
                     raise FarmError("a worker process ended while it was starting")
+            self.starting_s += time.perf_counter() - start
         return crew
 
     def _child(self, seat: Seat) -> _Child:

@@ -25,6 +25,7 @@ class Dispatcher(ABC):
     workers: int
     log: list[RunLog] | None = None  # Set it to a list to record the runs.
     repeating = False  # whether a benchmark runs the same job again and again
+    starting_s = 0.0  # the time so far spent waiting for workers to come up
     copies = 1  # For weak scaling: each task is run this many times, and one result is kept.
 
     @abstractmethod
@@ -106,10 +107,12 @@ class Run:
     def _answers(self, pool: Dispatcher, task: Callable[[Any], Any]) -> Generator[Answer, Any, Any]:
         if self._items.total == 0:
             return
+        starting_s = pool.starting_s
         self._crew = crew = pool.crew(task, self._rules, self._items.remaining)
         if (log := pool.log) is not None:
             name = "static" if self._rules.expect_quick else self._rules.schedule
-            self._log = RunLog(name, self._rules.chunk, crew.workers, time.time())
+            starting_s = pool.starting_s - starting_s
+            self._log = RunLog(name, self._rules.chunk, crew.workers, time.time(), starting_s)
         try:
             while self._out or self._waiting or self._items.remaining:
                 self._advance(crew)

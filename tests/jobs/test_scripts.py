@@ -12,6 +12,7 @@ from job_contract import wait_for
 
 import farm
 from farm.cluster.launcher import mpiexec_command
+from farm.pools import processes
 
 PYTHON, FARM_PYTHON = [sys.executable], [sys.executable, "-m", "farm", "python"]
 
@@ -98,6 +99,25 @@ def test_farm_python_records_every_call_of_a_script(cli):
     assert [phase.count for phase in farm.load_workload("job.json").phases[1::2]] == [5, 7]
     assert "Measured timeline" in Path("job.html").read_text()
     assert cli("python", "--force", "--report", "job.py", "job.py").returncode == 2
+    assert cli("python", "--force", "--report", "job.json", "job.py", "job.json").returncode == 2
+
+
+def test_starting_the_workers_is_not_recorded_as_serial_work(tmp_path, monkeypatch):
+    def slow_start(child, *settings, start=processes._Child.__init__):
+        start(child, *settings)
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + 1000)
+        monkeypatch.setattr(time, "perf_counter", lambda now=time.perf_counter: now() + 1000)
+
+    monkeypatch.setattr(processes._Child, "__init__", slow_start)
+    monkeypatch.setattr("farm.jobs.functions.process_pool", processes.ProcessPool)
+    farm.map(abs, [1], save_workload=tmp_path / "job.json")
+    assert farm.load_workload(tmp_path / "job.json").phases[0].seconds < 500
+
+
+def test_a_script_may_use_lazy_imports_and_deferred_annotations():
+    script = Path(__file__).with_name("modern_script.py")
+    done = subprocess.run([*PYTHON, script], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (0, "all agree\n"), done.stderr
 
 
 def test_a_rank_that_waits_for_the_others_can_be_stopped(tmp_path):
