@@ -14,6 +14,7 @@ from farm.kernels.lanes import (
     fma,
     from_float_bits,
     gather,
+    gather_quads,
     lane_helper,
     lane_numbers,
     last_lane,
@@ -79,17 +80,6 @@ def _diffuse(state: np.ndarray, edge: np.ndarray, axis: int, step: int, error: L
 
 
 @lane_helper
-def _entry_points(codebook: np.ndarray, labels: Lanes, with_alpha: bool) -> Point:
-    size = codebook.shape[1]
-    return (
-        from_float_bits(gather(codebook, labels)),
-        from_float_bits(gather(codebook, labels + size)),
-        from_float_bits(gather(codebook, labels + 2 * size)),
-        from_float_bits(gather(codebook, labels + 3 * size)) if with_alpha else spread(OPAQUE),
-    )
-
-
-@lane_helper
 def _distance(a: Point, b: Point) -> Lanes:
     return fma(a[3] - b[3], a[3] - b[3], square(a[0] - b[0], a[1] - b[1], a[2] - b[2]))
 
@@ -146,7 +136,7 @@ def map_dithered(
     with_alpha: bool,
     slot_bits: int,
     settings: np.ndarray,
-    spacings: np.ndarray,
+    spaced: np.ndarray,
     palette: np.ndarray,
     entries: np.ndarray,
     scramble: int,
@@ -154,16 +144,21 @@ def map_dithered(
 ) -> None:
     """Fill `indices` from H x W x 3|4 pixels, whose extra first rows only set the errors going.
 
-    The error that an entry passes on is limited to a multiple of its spacing. In texture, a pixel
-    repeats the entry two to its left if that is at most a slack worse than the nearest, so that
-    deflate finds longer matches. A pixel that is a colour of the packed `palette`, as the hash
-    table `entries` finds, takes that entry, and a run of such pixels swallows the errors.
+    `spaced` is K x 4: each entry's x, y, z and spacing. The error that an entry passes on is
+    limited to a multiple of its spacing.
+
+    In texture, a pixel repeats the entry two to its left if that is at most a slack worse than the
+    nearest, so that deflate finds longer matches. A pixel that is a colour of the packed `palette`,
+    as the hash table `entries` finds, takes that entry, and a run of such pixels absorbs errors.
     """
     height, width = pixels.shape[:2]
     lead_in = height - indices.shape[0]
     edge = np.zeros((4, 1 + width * (height > LANES)), np.float32)  # Its last column stays 0.
     state = np.empty((4, 3 * LANES), np.float32)
-    front, scratch = np.empty(LANES, np.uint8), np.empty((2, LANES), np.int32)
+    scratch = np.empty((2, LANES), np.int32)
+    # A band's indices by row and step. They are written four at a time, which is faster.
+    words = np.empty((min(height, LANES), (width + _LAG * LANES) // 4 + 1), np.int32)
+    slanted = words.view(np.uint8)
     cache = np.empty(1 << slot_bits, np.int32)
     clear_cache(cache, slot_bits)
     for top in range(0, height, LANES):
@@ -172,10 +167,10 @@ def map_dithered(
         for axis in range(4):
             state[axis, _NEXT] = edge[axis, 0]
         rows, count = minimum(lane_numbers() + top, height - 1), min(LANES, height - top)
-        left = recent = spread(0)
+        left = recent = spread(0)  # `recent` holds the last four indices, the newest highest.
         left_x = contrast = spread(0.0)
         last = other = spread(np.inf), spread(np.inf), spread(np.inf), spread(OPAQUE)
-        for step in range(width + _LAG * (count - 1) + 1):
+        for step in range((width + _LAG * (count - 1)) // 4 * 4 + 4):
             columns = step - lane_numbers() * _LAG
             source = read_pixels(pixels, rows, minimum(maximum(columns, 0), width - 1))
             own, exact = find_entries(source, palette, entries, scramble)
@@ -198,18 +193,24 @@ def map_dithered(
                 codebook, cache, slot_bits, scratch, settings[CELL], aim, with_alpha
             )
             labels = where(exact, own, near)
-            out = _entry_points(codebook, labels, with_alpha)
-            spacing = from_float_bits(gather(spacings, labels))
+            out_x, out_y, out_z, spacing = gather_quads(spaced, labels << 2)
+            out_alpha = spread(OPAQUE)
+            if with_alpha:
+                out_alpha = from_float_bits(gather(codebook, labels + 3 * codebook.shape[1]))
+            out = out_x, out_y, out_z, out_alpha
             limit = spacing * settings[LIMIT]
 
             if settings[SLACK]:
                 texture = contrast / (contrast + _HALF_TEXTURE) - settings[SMOOTH]
                 slack = texture * settings[SLACK] * spacing * spacing
-                slack *= where((recent & 255) == (recent >> 16 & 255), _RUN_SLACK, 1.0)
-                take = _distance(aim, other) < where(exact, 0.0, _distance(aim, out) + slack)
-                if with_alpha:
-                    take = take & ((other[3] == OPAQUE) | (alpha < OPAQUE) | (alpha > OPAQUE))
-                labels = where(take, recent >> 8 & 255, labels)
+                slack *= where(recent >> 24 == (recent >> 8 & 255), _RUN_SLACK, 1.0)
+                allowed = where(exact, 0.0, _distance(aim, out) + slack)
+                if with_alpha:  # An opaque pixel repeats only an opaque entry.
+                    allowed = where(
+                        other[3] == OPAQUE, allowed, where(alpha == OPAQUE, 0.0, allowed)
+                    )
+                take = _distance(aim, other) < allowed
+                labels = where(take, recent >> 16 & 255, labels)
                 out = (
                     where(take, other[0], out[0]),
                     where(take, other[1], out[1]),
@@ -227,9 +228,12 @@ def map_dithered(
                 lane = (step * _FETCHES + turn) % LANES
                 ahead = (top + lane) * width + step - _LAG * lane + 2 * LANES // _FETCHES
                 prefetch(pixels, ahead * pixels.shape[2])
-            recent = recent << 8 | labels
-            store(front, 0, labels)
-            first = max(0, lead_in - top, (step - width) // _LAG + 1)
-            for lane in range(first, min(count, step // _LAG + 1)):
-                row, column = np.uint64(top + lane - lead_in), np.uint64(step - _LAG * lane)
-                indices[row, column] = front[np.uint64(lane)]
+            recent = recent >> 8 | labels << 24
+            if step & 3 == 3:
+                store(scratch, 0, recent)
+                for lane in range(np.uint64(count)):
+                    words[lane, np.uint64(step >> 2)] = scratch[0, lane]
+        for lane in range(max(lead_in - top, 0), count):
+            row, steps = indices[top + lane - lead_in], slanted[lane, _LAG * lane :]
+            for column in range(np.uint64(width)):
+                row[column] = steps[column]

@@ -43,6 +43,10 @@ _LAYOUT = {
     _INTS: ir.VectorType(_I32, LANES),
     _MASK: ir.VectorType(ir.IntType(1), LANES),
 }
+# Orders that take turns between two vectors, from the low or the high half of each four lanes.
+_ZIPPED = [
+    [(at & -4) + at % 4 // 2 + half + at % 2 * LANES for at in range(LANES)] for half in (0, 2)
+]
 
 
 @register_model(_Vector)
@@ -57,8 +61,9 @@ def _kind(*operands: types.Type) -> _Vector:
     return vectors[0] if vectors else _FLOATS if isinstance(operands[0], types.Float) else _INTS
 
 
-def _shuffle(builder: Any, vector: Any, order: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, len(order))(list(order)))
+def _shuffle(builder: Any, vector: Any, order: Any, second: Any = None) -> Any:
+    places = ir.VectorType(_I32, len(order))(list(order))
+    return builder.shuffle_vector(vector, second or vector, places)
 
 
 def _splat(builder: Any, value: Any) -> Any:
@@ -322,21 +327,49 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
     return types.none(array, types.intp), lower
 
 
+def _load_each(context: Any, builder: Any, signature: Any, values: Any, layout: Any) -> list[Any]:
+    """One value from each lane's flat position. LLVM's own gather is slower on AVX2."""
+    array, loaded = context.make_array(signature.args[0])(context, builder, values[0]), []
+    for symbol in "<>" if CHECK_BOUNDS else "":
+        extreme = builder.sext(_reduce(builder, _extreme(symbol), values[1]), cgutils.intp_t)
+        _check(context, builder, array, extreme, context.get_abi_sizeof(layout))
+    for lane in range(LANES):
+        at = builder.zext(builder.extract_element(values[1], _I32(lane)), cgutils.intp_t)
+        address = builder.bitcast(builder.gep(array.data, [at]), layout.as_pointer())
+        loaded.append(builder.load(address, align=1))
+    return loaded
+
+
 @intrinsic
 def gather(typing: Any, array: Any, positions: Any) -> Any:
     """The four bytes at each flat position of a contiguous array, as integers."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        source = context.make_array(array)(context, builder, values[0])
-        for symbol in "<>" if CHECK_BOUNDS else "":
-            extreme = builder.sext(_reduce(builder, _extreme(symbol), values[1]), cgutils.intp_t)
-            _check(context, builder, source, extreme, 4)
-        data = source.data
-        addresses = builder.gep(data, [values[1]], source_etype=context.get_data_type(array.dtype))
-        addresses.type = ir.VectorType(data.type, LANES)  # llvmlite assumes a single address.
-        addresses = builder.bitcast(addresses, ir.VectorType(_I8.as_pointer(), LANES))
-        name, layout = f"llvm.masked.gather.v{LANES}i32.v{LANES}p0", _LAYOUT[_INTS]
-        every = _LAYOUT[_MASK]([1] * LANES)
-        return _call(builder, name, layout, addresses, _I32(1), every, layout(None))
+        vector = _LAYOUT[_INTS](None)
+        for lane, number in enumerate(_load_each(context, builder, signature, values, _I32)):
+            vector = builder.insert_element(vector, number, _I32(lane))
+        return vector
 
     return _INTS(array, positions), lower
+
+
+@intrinsic
+def gather_quads(typing: Any, array: Any, positions: Any) -> Any:
+    """The four floats from each flat position on, as four vectors. Faster than four gathers."""
+    result = types.UniTuple(_FLOATS, 4)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = _load_each(context, builder, signature, values, ir.VectorType(ir.FloatType(), 4))
+        # Four vectors of every fourth quad, whose 4 x 4 blocks are then transposed in two rounds.
+        while len(parts) > 4:
+            order = range(2 * parts[0].type.count)
+            pairs = [(parts[at], parts[at + 4]) for at in range(len(parts)) if at % 8 < 4]
+            parts = [_shuffle(builder, first, order, second) for first, second in pairs]
+        for _ in range(2):
+            parts = [
+                _shuffle(builder, parts[at], _ZIPPED[half], parts[at + 2])
+                for at, half in ((0, 0), (0, 1), (1, 0), (1, 1))
+            ]
+        return context.make_tuple(builder, result, parts)
+
+    return result(array, positions), lower

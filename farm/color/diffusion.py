@@ -16,9 +16,8 @@ from farm.kernels.memo import ENTRY_SLOT_BITS
 _AIM, _LIMIT_SPACINGS = (0.72, 0.5), 1.5
 _SLACK = 1.7  # In squared spacings: the error that repeating an entry may cost in texture.
 _SMOOTH = 0.34, 0.2  # With less texture than this, as in a sky, repeats would show as lines.
-_MOST_STRENGTH = (
-    0.9  # An error that never fades piles up, until a distant entry pays it as a speck.
-)
+# An error that never fades piles up, until a distant entry shows it as a speck.
+_MOST_STRENGTH = 0.9
 # With a fixed palette every error must be made up for, so only a large one leaks, and slowly.
 _LEAK_SPACINGS, _FIXED_LIMIT_SPACINGS, _NO_LIMIT = 1.5, 2.0, 2000.0
 # Entries are looked up on a grid of this side. A finer one looks no better and misses the cache.
@@ -29,7 +28,7 @@ class Diffusion(NamedTuple):
     """The arguments of `map_dithered` that depend on the palette."""
 
     settings: np.ndarray
-    spacings: np.ndarray
+    spaced: np.ndarray
     palette: np.ndarray
     entries: np.ndarray
     scramble: int
@@ -66,7 +65,9 @@ def plan_diffusion(
         if strength > DEFAULT_DITHER:
             ends = DEFAULT_DITHER, _MOST_STRENGTH
             settings[dither.STRENGTH] = np.interp(strength, (DEFAULT_DITHER, 1), ends)
-    return Diffusion(settings, spacings, packed, *_entry_table(packed))
+    spaced = np.empty((len(points), 4), np.float32)
+    spaced[:, :3], spaced[:, 3] = points[:, :3], spacings
+    return Diffusion(settings, spaced, packed, *_entry_table(packed))
 
 
 def _entry_table(packed: np.ndarray) -> tuple[np.ndarray, int]:
