@@ -1,6 +1,8 @@
 """Reading hand-typed tables, with errors that name the key and the nearest valid one."""
 
+import json
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -34,6 +36,30 @@ def read_text(path: Path, errors: str = "strict") -> str:
         raise ValueError(f"cannot read the file: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise ValueError("the file is not UTF-8 text; save it as UTF-8") from error
+
+
+def parse_json(content: str) -> Any:
+    """As `json.loads`, but a key that an object has twice is an error."""
+    sizes: list[int] = []
+
+    def note_size(table: dict[str, Any]) -> dict[str, Any]:
+        sizes.append(len(table))
+        return table
+
+    try:
+        document = json.loads(content, object_hook=note_size)
+        # Checking every object is slow, so do it only if the text may have more keys than we got.
+        if sum(sizes) < sum(content.count(f"{before}:") for before in '" \t\n\r'):
+            json.loads(content, object_pairs_hook=_refuse_repeats)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"not valid JSON: {error}") from error
+    return document
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise InputError(f"{repeated} is given twice")
 
 
 def spelled(word: Any, valid: Collection[str], kind: str) -> str:

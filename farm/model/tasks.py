@@ -1,11 +1,14 @@
 """The tasks of a farm: runs of equal tasks, and a table that holds millions of different ones."""
 
-import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
+
+lazy import numpy as np
 
 from farm.errors import InputError
 from farm.model import keys, units
@@ -168,21 +171,23 @@ def _column_parser(key: str) -> keys.Parser:
         values = given.tolist() if hasattr(given, "tolist") else given
         if isinstance(values, str) or not isinstance(values, Iterable):
             return array("d", [parse(values)])
-        values = [*values]
-        if _are_valid_numbers(values, parse, key in _WHOLE):
-            return array("d", values)
-        return array("d", keys.list_of(parse)(values))
+        values = values if isinstance(values, list) else [*values]
+        with suppress(ValueError, OverflowError):
+            return _parse_quickly(values, parse, key in _WHOLE)
+        return array("d", keys.list_of(parse)(values))  # Its error names the entry.
 
     return parse_column
 
 
-def _are_valid_numbers(values: list[Any], parse: keys.Parser, whole: bool) -> bool:
-    """Plain numbers need no parsing one by one: it is enough that the extremes are valid."""
-    if not set(map(type, values)) <= ({int} if whole else {int, float}):
-        return False
-    try:
-        parse(min(values))
-        parse(max(values))
-        return not math.isnan(sum(values))
-    except ValueError:
-        return False
+def _parse_quickly(values: list[Any], parse: keys.Parser, whole: bool) -> array:
+    """Text that repeats is parsed once. Of plain numbers, only the extremes need a check."""
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        repeats = len(set(sample := values[:1000])) < len(sample) / 2
+        return array("d", map(cache(parse) if repeats else parse, values))
+    if not kinds <= ({int} if whole else {int, float}):
+        raise ValueError("the values are of several kinds")
+    numbers = array("d", values)
+    for extreme in (np.min(numbers), np.max(numbers)):  # Either is NaN if any value is.
+        parse(float(extreme))
+    return numbers

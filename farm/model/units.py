@@ -14,6 +14,7 @@ from typing import Any
 _LARGEST = 1e18
 _SMALLEST = 1e-18
 _LONGEST_TEXT = 100  # Far above any real quantity. It keeps the patterns below quick.
+_EXACT_DIGITS = 15  # A float holds this many.
 _UNLIMITED = ("unlimited", "inf", "infinite", "infinity", "none")
 _QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
 _DATA = re.compile(r"([kmgt]i?|kilo|mega|giga|tera|)(b|bits?|bytes?)", re.IGNORECASE)
@@ -81,16 +82,19 @@ def whole(lowest: int, highest: int) -> Callable[[Any], int]:
 
 def seconds(value: Any) -> float:
     """Seconds, from `1.2ms`, `2d`, `1h30m`, `00:12:31`, `1-02:00:00` or a timedelta."""
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    elif isinstance(value, str):
-        if plain := _PLAIN_TIME.fullmatch(value):  # Most of a long workload.
+    if isinstance(value, str):
+        plain = _PLAIN_TIME.fullmatch(value)  # Most of a long workload.
+        if plain and len(plain[1]) <= _EXACT_DIGITS and plain[2] in _TIME_EXPONENTS:
+            return float(f"{plain[1]}e{_TIME_EXPONENTS[plain[2]]}")
+        if plain:
             return _in_seconds(float(plain[1]), plain[2])
         text = _cleaned(value)
         if clock := _CLOCK.fullmatch(text):
             return _clock_seconds(clock)
         if len(parts := _TIME_PART.findall(text)) > 1 and not _TIME_PART.sub("", text):
             return sum(_in_seconds(float(amount), unit) for amount, unit in parts)
+    elif isinstance(value, timedelta):
+        value = value.total_seconds()
     return _in_seconds(*split(value, "1.2ms, 1h30m or 01:30:00"))
 
 

@@ -7,7 +7,6 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -152,10 +151,7 @@ def load_workload(path: Path | str) -> Workload:
         "baseline": keys.optional(lambda table: _read_serial(table, "baseline")),
     }
     with keys.naming(path):
-        try:
-            document = json.loads(keys.read_text(Path(path)), object_pairs_hook=_without_repeats)
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise InputError(f"not valid JSON: {error}") from error
+        document = keys.parse_json(keys.read_text(Path(path)))
         values = keys.read_table(document, parsers, ["phases"], name=Path(path).stem)
     values.pop("version", None)
     return Workload(**values)
@@ -215,15 +211,6 @@ def _read_phase(table: Any) -> Phase:
 
 def _read_serial(table: Any, name: str) -> Serial:
     return Serial(**keys.read_table(table, _SERIAL_KEYS, name=name))
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table = dict(pairs)
-    if len(table) < len(pairs):
-        names = sorted(name for name, _ in pairs)
-        repeated = next(name for name, run in groupby(names) if len([*run]) > 1)
-        raise InputError(f"{repeated} is given twice")
-    return table
 
 
 def _as_data(value: Any) -> Any:

@@ -88,12 +88,20 @@ def from_files(options: Options) -> list[dict[str, object]]:
     for name, (heading, line) in forms.items():
         (options.scratch / name).write_text("\n".join([heading, *starmap(line, enumerate(times))]))
         jobs[name] = ["--topology", "ideal", "--task-times", name]
-    phase = {"kind": "farm", "tasks": [{"seconds": time} for time in times]}
-    (options.scratch / "job.json").write_text(json.dumps({"version": 1, "phases": [phase]}))
-    jobs["a version 1 workload file"] = ["--topology", "ideal", "--workload", "job.json"]
-    readers = [partial(read_task_times, options.scratch / name) for name in forms]
-    reading = best_times(*readers, partial(load_workload, options.scratch / "job.json"), repeats=1)
-    rows = zip(_timed(jobs, options), reading, strict=True)
+    workloads: dict[str, Callable[[float], object]] = {
+        "a workload of bare times": float,
+        "a workload with a table per task": lambda time: {"seconds": time},
+        "the same with sizes": lambda time: {"seconds": time, "send": round(time), "receive": 50},
+    }
+    for name, task in workloads.items():
+        document = {"phases": [{"kind": "farm", "tasks": [*map(task, times)]}]}
+        (options.scratch / name).write_text(json.dumps(document))
+        jobs[name] = ["--topology", "ideal", "--workload", name]
+    readers = [
+        partial(read_task_times if name in forms else load_workload, options.scratch / name)
+        for name in jobs
+    ]
+    rows = zip(_timed(jobs, options), best_times(*readers, repeats=1), strict=True)
     return [row | {"of which reading": seconds} for row, seconds in rows]
 
 

@@ -246,6 +246,13 @@ def test_a_version_1_workload_typed_by_hand(tmp_path):
         ({"steps": [], "version": 3}, "reads up to version 2"),
         ([1, 2], "expected a table"),
         ('{"phases": [], "phases": []}', "phases is given twice"),
+        (
+            '{"phases": [{"kind": "farm", "tasks": [{"send" :1, "send"\n:2}]}]}',
+            "send is given twice",
+        ),
+        ({"phases": [{"kind": "farm", "tasks": [1, float("nan"), 2]}]}, "entry 2: expected"),
+        ({"phases": [{"kind": "farm", "tasks": [1, 10**400]}]}, "entry 2"),
+        ({"phases": [{"kind": "farm", "tasks": ["1s"] * 9 + ["soon"]}]}, "entry 10: expected"),
         ('{"phases": [', "not valid JSON"),
     ],
 )
