@@ -101,6 +101,8 @@ def test_a_job_log_is_read_in_the_order_of_its_jobs(read):
     assert times.seconds == [0.301, 0.105, 0.197, 2.5]
     assert "Left out 1 earlier runs" in times.account
     assert "1 of them failed" in times.account
+    resaved = log.replace("JobRuntime", "Job Runtime").replace("\t:", ".0\t:")
+    assert read(resaved).seconds == times.seconds
 
 
 SACCT = """JobID|JobName|Elapsed|Timelimit|TotalCPU|State

@@ -22,6 +22,7 @@ _SUMMARY = re.compile(
 _MOST_SUMMARY_ROWS = 8
 _UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "REQUEUED", "RESIZING")
 _SLURM_STEP = re.compile(r"\d[\d_+]*\.(batch|extern|ba\+|ex\+)")
+_JOB_NUMBER = re.compile(r"\d+(\.\d+)?([eE]\+?\d+)?")  # A spreadsheet may save 12 as 12.0.
 _FAILED = "{} of them failed, and count with the time that they ran."
 
 
@@ -36,7 +37,7 @@ class TaskCells:
 
 def task_cells(table: Table, place: int) -> TaskCells:
     found, names = TaskCells(), [name.lower() for name in table.heading]
-    if {"seq", "jobruntime"} <= set(names):
+    if {"seq", "jobruntime"} <= {name.replace(" ", "") for name in names}:
         _add_parallel_jobs(found, table, names, place)
     elif (job_id := _slurm_id_column(table, names)) is not None:
         _add_rows(found, table, _slurm_jobs(table, names, job_id, place, found.remarks), place)
@@ -89,7 +90,8 @@ def _add_parallel_jobs(found: TaskCells, table: Table, names: list[str], place: 
         numbers, times = column_of(rows, names.index("seq")), column_of(rows, place)
         if not (all(map(str.isdecimal, numbers)) and all(times)):
             # A command may have several lines, but only the first has a time.
-            whole = [n.isdecimal() and bool(time) for n, time in zip(numbers, times, strict=True)]
+            pairs = zip(numbers, times, strict=True)
+            whole = [bool(time and _JOB_NUMBER.fullmatch(number)) for number, time in pairs]
             strays = sum(number.lower() not in ("", "seq") for number in numbers) - sum(whole)
             found.remarks["Left out {} lines that are not jobs."] += strays
             lines, rows, numbers, times = _kept(whole, lines, rows, numbers, times)
