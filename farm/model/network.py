@@ -65,7 +65,6 @@ class Network:
 
     @cached_property
     def _routes(self) -> tuple[np.ndarray, np.ndarray]:
-
         degrees = np.bincount(self.edges.ravel(), minlength=len(self.names))
         return shortest_routes(self.edges, degrees)
 

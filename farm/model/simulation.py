@@ -87,7 +87,7 @@ class Simulation:
 
     @cached_property
     def work_s(self) -> float:
-        """The summed work: the time of all phases on one processor, with no messages."""
+        """The farm's own work: the time of all phases on one processor, with no messages."""
         return sum(phase.work_s for phase in self.phases)
 
     @property
@@ -99,12 +99,12 @@ class Simulation:
 
     @property
     def speedup(self) -> float:
-        """Over the workload's baseline or, without one, over its summed work."""
+        """Over the workload's baseline or, without one, over its own work."""
         return self.baseline_s / self.farm_s
 
     @property
     def work_speedup(self) -> float:
-        """Over the summed work. Efficiency and the Amdahl bound go with this speed-up."""
+        """Over the farm's own work. Efficiency and the Amdahl bound go with this speed-up."""
         return self.work_s / self.farm_s
 
     @property

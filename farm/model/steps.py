@@ -139,7 +139,6 @@ def _varied(step: Step, variation: Variation, random: np.random.Generator | None
 
 
 def _factors(variation: Variation, count: int, random: np.random.Generator | None) -> np.ndarray:
-
     cv, draw = variation.cv, {"size": count, "random_state": random}
     if variation.distribution == "lognormal":
         return stats.lognorm.rvs(math.sqrt(math.log1p(cv**2)), scale=(1 + cv**2) ** -0.5, **draw)

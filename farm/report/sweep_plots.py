@@ -111,6 +111,7 @@ def parameter_plot(sweep: ModelledSweep, key: str) -> Plot:
     for axes in panels:
         axes.set_xticks(axes.get_xticks()[:: -(-len(times[0].x) // 7)])
         axes.tick_params("x", labelsize=8.5)
+        axes.set_xlim(-0.5, max(len(line.x) for line in times) - 0.5)
     return Plot(f"Time and speed-up against {name}", figure)
 
 

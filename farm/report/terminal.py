@@ -1,15 +1,15 @@
 """Simulations in words and rows, for the terminal and for the page."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from farm.model.topology import Topology, show_value
 from farm.model.units import show_seconds
 from farm.report.console import printable
 from farm.report.tables import Rows, print_table, show
+lazy from farm.model.simulation import Simulation
 
-if TYPE_CHECKING:
-    from farm.model.simulation import Simulation
+_MOST_SIZES_LISTED = 24
 
 
 class Modelled(Protocol):
@@ -52,7 +52,10 @@ def print_sweep(sweep: ModelledSweep, given: Iterable[str]) -> None:
         print()
     where = "" if "topology" in swept else f" on {first.topology.name}"
     title = f"{first.workload.name}, modelled{where}" if len(points) > 1 else ""
-    print_table(sweep_rows(points, sweep), title)
+    listed = points if sweep.deadline is None else _rows_that_matter(sweep)
+    print_table(sweep_rows(listed, sweep), title)
+    if len(listed) < len(points):
+        print(f"({len(listed):,} of {len(points):,} rows; --csv and --json have them all)")
     notes = [advice(sweep), *explanations(sweep)]
     if fixed := [key for key in given if key not in (*swept, "workers")]:
         notes.insert(1, f"With {label(points[0].parameters, fixed)}.")
@@ -194,6 +197,24 @@ def fitted_notes(topologies: Iterable[Topology]) -> list[str]:
         for key in topology.fitted
     )
     return [*dict.fromkeys(notes)]
+
+
+def _rows_that_matter(sweep: ModelledSweep) -> list[Modelled]:
+    """Of a long range of sizes: its ends, one per doubling, and those around the answer."""
+    others, deadline = [key for key in sweep.swept if key != "workers"], sweep.deadline or 0
+    curves: dict[str, dict[int, Simulation]] = {}
+    for point in sweep:
+        run = point.simulation
+        curves.setdefault(label(point.parameters, others), {})[run.topology.workers] = run
+    kept = {sweep.shown.simulation}
+    for curve in curves.values():
+        runs = [curve[workers] for workers in sorted(curve)]
+        in_time = [run for run in runs if run.meets(deadline)]
+        answer = runs.index(in_time[0] if in_time else min(runs, key=lambda run: run.farm_s_high))
+        doublings = {run.topology.workers.bit_length(): run for run in reversed(runs)}
+        few = [*doublings.values(), *runs[max(answer - 2, 0) : answer + 3], runs[-1]]
+        kept.update(runs if len(runs) <= _MOST_SIZES_LISTED else few)
+    return [point for point in sweep if point.simulation in kept]
 
 
 def _against_deadline(point: Modelled, deadline: float) -> str:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from types import ModuleType
 from typing import Any
 
 from farm.files import AnyPath
@@ -123,7 +122,7 @@ class Sweep(list[SweepPoint]):
 
     def save_report(self, path: AnyPath) -> None:
         """Write one self-contained HTML page."""
-        _pages().write_sweep_page(path, self)
+        model_page.write_sweep_page(path, self)
 
     def save_trace(self, path: AnyPath) -> None:
         """Write the timeline of the point `shown` as a Chrome trace."""
@@ -136,13 +135,8 @@ class Sweep(list[SweepPoint]):
         return table + (f"\n... {len(self):,} points in all" if len(self) > _ROWS_SHOWN else "")
 
     def _repr_html_(self) -> str:
-        return _pages().notebook_view(self)
+        return model_page.notebook_view(self)
 
 
 def _workers_then_time(point: SweepPoint) -> tuple[int, float]:
     return point.simulation.topology.workers, point.simulation.farm_s
-
-
-def _pages() -> ModuleType:
-
-    return model_page

@@ -1,6 +1,7 @@
 """Deadlines, costs, sweeps on a pool, interrupts, and results in Python."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -29,6 +30,14 @@ def test_the_fewest_workers_that_meet_a_deadline_are_chosen(cli):
     )
     missed = cli(*flags, "--deadline", "45s").stdout
     assert all(text in missed for text in ("15 s late", "Nothing tried", "alone takes 60 s"))
+
+
+def test_a_long_range_prints_the_rows_around_the_deadline(cli):
+    flags = ("simulate", "--topology", "ideal", "--tasks", 1000, "--task-time", "1min")
+    printed = cli(*flags, "--workers", "1..40", "--deadline", "45min").stdout
+    sizes = [int(size) for size in re.findall(r"^ +(\d+)  ", printed, re.MULTILINE)]
+    assert sizes == [1, 2, 4, 8, 16, 21, 22, 23, 24, 25, 32, 40]
+    assert "12 of 40 rows" in printed
 
 
 def test_a_sweep_at_one_size_names_its_best_point(cli):
