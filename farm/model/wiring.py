@@ -15,7 +15,10 @@ def link_nodes(topology: Topology) -> tuple[np.ndarray, np.ndarray]:
     routes, children = _routes(topology.network)
     nodes = routes.copy()
     bandwidth, nodes["latency"], duplex = link_figures(topology)
-    nodes["byte_time"], nodes["duplex_byte_time"] = 1 / bandwidth, 1 / duplex
+    nodes["byte_time"], limited = 1 / bandwidth, duplex < math.inf
+    # This is 1 / duplex. Its last bit decides ties, so it is rounded as version 1 files expect.
+    shared = nodes["byte_time"][limited] * topology.bandwidth / topology.duplex
+    nodes["duplex_byte_time"][limited] = shared
     return nodes, children
 
 

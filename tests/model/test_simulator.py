@@ -234,6 +234,15 @@ def test_the_presets_keep_the_times_of_the_first_release(preset, papers_job, on_
     assert torus.farm_s == approx(on_a_torus, rel=1e-12)
 
 
+def test_a_tie_falls_as_in_the_first_release():
+    tasks = [
+        Tasks(37, seconds="48.977ms", receive="50kB", receive_records=3),
+        Tasks(26, seconds="98.701ms", send_records=4, receive_records=3),
+    ]
+    job = Workload("job", [Broadcast("all", 100, 5), Farm("tasks", tasks), Serial("end", 1000)])
+    assert farm.simulate(job, "t800-helios").farm_s == approx(0.775609248366)
+
+
 def test_the_papers_speed_up():
     helios, occam, ideal = (
         farm.simulate(topology=name) for name in ("t800-helios", "t800-occam", "ideal")
