@@ -1,13 +1,13 @@
 """Flags and output that every command shares."""
 
-import json
 from pathlib import Path
 from typing import Any
+lazy import json
 
 import click
 
 from farm.errors import InputError
-from farm.report.tables import STANDARD_OUTPUT
+lazy from farm.report.tables import STANDARD_OUTPUT
 
 FILE = click.Path(path_type=Path, readable=False)  # Whoever opens it says what is wrong.
 

@@ -1,6 +1,5 @@
 """The `farm` command: finds the subcommand, and turns errors into one line and an exit status."""
 
-import ctypes
 import gc
 import os
 import signal
@@ -10,18 +9,19 @@ import traceback
 import warnings
 from collections.abc import Callable
 from importlib import import_module
+lazy import ctypes
 lazy from importlib.metadata import version
 
 lazy import click
 
 from farm.cli.streams import output_error, tolerate_failures
-from farm.cluster.launcher import find_mpiexec, library
 from farm.errors import FarmError
 from farm.pools import Pool
 from farm.pools.job import GRACE_S, run_job
 from farm.pools.signals import on_stop_signals
 from farm.report.console import note, printable
 lazy from farm.cli.help import HELP_FLAGS, Overview
+lazy from farm.cluster.launcher import find_mpiexec, library
 
 # Each is a module of this package with a Click command called `command`.
 COMMANDS = (
