@@ -5,9 +5,9 @@ from contextlib import closing, contextmanager
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from PIL import Image
 
 from farm.errors import InputError
 from farm.media.apng_reader import ApngLayers
@@ -17,9 +17,6 @@ from farm.media.image import read_image, upright
 from farm.media.layers import stack
 from farm.media.timing import TimedFrame
 lazy from farm.media.pillow import decoding
-
-if TYPE_CHECKING:
-    from PIL import Image
 
 # Browsers show a frame for a tenth of a second if its delay is below 11 ms.
 _LEAST_DELAY, _DEFAULT_DELAY = Fraction(11, 1000), Fraction(1, 10)

@@ -2,12 +2,9 @@
 
 import struct
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import deflate
-
-if TYPE_CHECKING:
-    import numpy as np
+lazy import numpy as np
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 lazy from PIL import Image
@@ -17,9 +17,6 @@ from farm.media.png import read_png
 from farm.media.profile import Metadata, convert_to_srgb
 from farm.media.stored import Stored, decoding_limit
 lazy from farm.media.pillow import read_with_pillow
-
-if TYPE_CHECKING:
-    from PIL import Image
 
 _TURN_ROWS = 256  # So that both the reads and the writes of a quarter turn stay in the cache.
 
