@@ -13,6 +13,7 @@ from farm.kernels.moments import COLUMNS, ROWS
 # Beyond these shares for one worker, loading the kernels is quicker.
 MOST_STEPS = 16_000
 MOST_PIXELS = 32_000
+SHORT_BAND_PIXELS = 500  # Setting up the kernel's search takes longer than mapping these here.
 
 
 def train(

@@ -57,7 +57,9 @@ def run_two_layer(
     palette = palette if (exact := exact_palette(image, settings.colors)) is None else exact
     rows = 1 if row_tasks else max(1, min(height // pool.workers, BAND_PIXELS // width))
     bands = (image[top : top + rows] for top in range(0, height, rows))
-    mapped = list(pool.map(partial(_map_band if compiled else plain.map_band, palette), bands))
+    short = rows * width <= plain.SHORT_BAND_PIXELS
+    map_band = _map_band if compiled and not short else plain.map_band
+    mapped = list(pool.map(partial(map_band, palette), bands))
     indices = np.concatenate([band for band, _ in mapped])
     result = Quantized(indices, palette, sum(error for _, error in mapped) / indices.size)
     return result, costs.paper_workload(width, height, **settings.sizes, merge=merge)

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,11 +23,12 @@ from farm.model.topology import SCHEDULES, load_topology
 from farm.model.workload import Broadcast, Farm, Serial, Tasks, Workload
 from farm.papers import costs
 from farm.studies.emulation.bookings import Bookings
+from farm.studies.emulation.doorbell import MESSAGE, TASK_DONE, new_doorbell
 from farm.studies.emulation.leader import Record
 from farm.studies.emulation.plan import plan_machine, plan_stages
 from farm.studies.emulation.processor import COMPUTE
 from farm.studies.emulation.rehearsal import rehearse
-from farm.studies.emulation.run import HostTooSlow, check_pace
+from farm.studies.emulation.run import HostTooSlow, check_pace, emulate
 
 SHAPES = ("star", "switch", "chain", "ring", "tree", "mesh", "torus", "hypercube")
 LISTED = """
@@ -182,24 +184,43 @@ def test_the_suggested_scale_leaves_room_for_the_slowest_phase():
         check_pace(Record(None, [90, 100], [0.1, 1.5], []), [90, 10], 1e-6)
 
 
+def test_a_short_run_that_falls_behind_is_tried_once_more():
+    modelled = simulate(Workload("wait", [Serial("wait", seconds=100)]), load_topology("ideal"))
+
+    def emulated(*walls):
+        records = (Record(None, [100], [wall], []) for wall in walls)
+        ranks = SimpleNamespace(on_every_rank=lambda leader: next(records))
+        return emulate(modelled.workload, modelled.topology, modelled.variation, 0.03, ranks)
+
+    assert emulated(3.2, 3.01).farm_s == 3.01
+    for walls in ((3.2, 3.2, 3.0), (30, 3.0)):
+        with pytest.raises(HostTooSlow):
+            emulated(*walls)
+
+
+def test_a_doorbell_counts_messages_and_not_finished_tasks():
+    with new_doorbell() as bell:
+        for sign in (MESSAGE, TASK_DONE, MESSAGE):
+            bell.ring(sign)
+        assert (bell.wait(0), bell.wait(0)) == (2, 0)
+
+
 SPY = """
 import os, pickle, sys
 from farm.cli.main import main
-from farm.pools.channel import Channel
-from farm.studies.emulation import leader, ranks, run
+from farm.studies.emulation import ranks, run, wire
 
 run.TOLERANCE = float("inf")  # A busy host must not fail the test.
-send = Channel.send
+send = wire.Wire.send
 
-def spy(channel, rank, tag, content=b"", *more):
-    if isinstance(tag, ranks.Tag):
-        body = content[1]
-        kinds = {type(each).__name__ for each in (body if type(body) is list else [body])}
-        with open(f"sent{channel.comm.rank}", "ab") as file:
-            pickle.dump((channel.comm.rank, rank, kinds, pickle.dumps(content)), file)
-    return send(channel, rank, tag, content, *more)
+def spy(self, rank, tag, content):
+    body = content[1]
+    kinds = {type(each).__name__ for each in (body if type(body) is list else [body])}
+    with open(f"sent{self._comm.rank}", "ab") as file:
+        pickle.dump((self._comm.rank, rank, kinds, pickle.dumps(content)), file)
+    send(self, rank, tag, content)
 
-Channel.send = spy
+wire.Wire.send = spy
 main()
 """
 

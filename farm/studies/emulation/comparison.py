@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from farm.report.tables import Rows, print_table
 from farm.report.trace import write_trace
 from farm.studies.emulation.run import Emulation
 lazy from farm.report import network_plot, page, timeline_plot
-
-if TYPE_CHECKING:
-    from farm.report.page import Section
+lazy from farm.report.page import Section
 
 _LINKS_PROCESS = 3  # in a trace, after the two timelines
 

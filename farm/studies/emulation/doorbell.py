@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+MESSAGE, TASK_DONE = b"m", b"t"  # why a bell was rung
+
 
 class Doorbell(NamedTuple):
     """A named pipe. Any rank may ring it, and only its owner may wait for it."""
@@ -19,17 +21,19 @@ class Doorbell(NamedTuple):
     path: Path
     descriptor: int
 
-    def ring(self) -> None:
-        with suppress(OSError):  # It is on another host, has been rung already, or has gone.
+    def ring(self, sign: bytes = MESSAGE) -> None:
+        with suppress(OSError):  # It is on another host, is full, or has gone.
             pipe = os.open(self.path, os.O_WRONLY | os.O_NONBLOCK)
             try:
-                os.write(pipe, b"!")
+                os.write(pipe, sign)
             finally:
                 os.close(pipe)
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float) -> int:
+        """Sleep until it rings, and return the number of messages that it has announced."""
         if select.select([self.descriptor], [], [], seconds)[0]:
-            os.read(self.descriptor, 1 << 16)
+            return os.read(self.descriptor, 1 << 12).count(MESSAGE)
+        return 0
 
 
 @contextmanager

@@ -15,14 +15,14 @@ from typing import Any
 
 from farm.errors import FarmError
 from farm.pools.messages import INLINE_BYTES
-from farm.studies.emulation.doorbell import Doorbell, new_doorbell
+from farm.studies.emulation.doorbell import TASK_DONE, Doorbell, new_doorbell
 from farm.studies.emulation.messages import MASTER, Packet, Signal
 from farm.studies.emulation.processor import Machine, Processor
 from farm.studies.emulation.worker import Worker
-lazy from farm.pools.channel import Channel
+lazy from farm.studies.emulation.wire import Wire
 
 # How long a rank sleeps at most: if all its senders can wake it, and if it has to poll.
-LONG_NAP_S, SHORT_NAP_S = 4e-3, 5e-4
+LONG_NAP_S, SHORT_NAP_S = 25e-3, 5e-4
 STATE_INTERVAL_S = 0.1
 STAMP_BYTES = 200  # about what a packet takes besides its data
 
@@ -53,11 +53,11 @@ class Endpoint:
     """
 
     def __init__(self, comm: Any, scale: float) -> None:
-
-        self._channel, self._scale = Channel(comm), scale
+        self._wire, self._rank, self._scale = Wire(comm), comm.rank, scale
         self._origin = math.inf
         self._bells: list[Doorbell] = []
         self._nap = SHORT_NAP_S
+        self._unread = 0  # messages that the bell has announced
 
     def connect(self, bells: list[Doorbell]) -> None:
         """From now on, wake each rank that is sent a message."""
@@ -75,20 +75,20 @@ class Endpoint:
         return self.wall() / self._scale
 
     def send(self, rank: int, tag: Tag, body: Any = None) -> None:
-        self._channel.send(rank, tag, (self.wall(), body))
+        self._wire.send(rank, tag, (self.wall(), body))
         if self._bells:
             self._bells[rank].ring()
 
     def messages(self) -> Iterator[tuple[int, int, Any]]:
         """The sender, tag and body of each message that has come."""
-        while message := self._channel.receive(0):
-            wall, body = message.content
+        for source, tag, (wall, body) in self._wire.messages():
             self._origin = min(self._origin, time.monotonic() - wall)
-            if message.tag == Tag.FAILED:
-                raise FarmError(f"rank {message.source} failed during the emulation: {body}")
-            yield message.source, message.tag, body
-        if self._channel.failed:
-            raise FarmError(f"rank {min(self._channel.failed)} was lost during the emulation")
+            if tag == Tag.FAILED:
+                raise FarmError(f"rank {source} failed during the emulation: {body}")
+            if tag == Tag.START:  # At once, since the next message may have to be passed on.
+                self.connect(body)
+            self._unread -= tag != Tag.READY  # That is sent before the bells are known.
+            yield source, tag, body
 
     def step(self, processor: Processor) -> Iterator[tuple[int, int, Any]]:
         """Give the processor its messages, let it act, and send its own. Yield the others."""
@@ -106,10 +106,14 @@ class Endpoint:
 
     def nap(self, due: float = math.inf) -> None:
         """Sleep until a message comes, or until the modelled time `due`."""
-        # A long message moves only while both of its ends poll.
-        nap = SHORT_NAP_S if self._channel.is_moving else self._nap
-        wait = self._bells[self._channel.comm.rank].wait if self._bells else time.sleep
-        wait(max(min(nap, due * self._scale - self.wall()), 0.0))
+        # A long message moves only while both of its ends poll, and any may take several polls.
+        is_moving = self._unread > 0 or self._wire.leaving or self._wire.arriving
+        nap = SHORT_NAP_S if is_moving else self._nap
+        seconds = max(min(nap, due * self._scale - self.wall()), 0.0)
+        if self._bells:
+            self._unread += self._bells[self._rank].wait(seconds)
+        else:
+            time.sleep(seconds)
 
 
 def _batches(messages: Iterable[Packet | Signal]) -> Iterator[list[Packet | Signal]]:
@@ -149,9 +153,7 @@ def follow(setup: Setup, comm: Any) -> None:
 
 def _serve(worker: Worker, endpoint: Endpoint, watched: bool) -> None:
     shown, show_at = None, 0.0
-    while Tag.STOP not in (news := {tag: body for _, tag, body in endpoint.step(worker)}):
-        if Tag.START in news:
-            endpoint.connect(news[Tag.START])
+    while Tag.STOP not in (news := {tag for _, tag, _ in endpoint.step(worker)}):
         if Tag.LOG in news:
             endpoint.send(MASTER, Tag.LOG, worker.log)
         if watched and endpoint.wall() >= show_at:
@@ -165,7 +167,7 @@ def _start_tasks(
     thread: ThreadPoolExecutor, bell: Doorbell, data: bytes, broadcast: bytes
 ) -> Future[bytes]:
     future = thread.submit(_run_tasks, data, broadcast)
-    future.add_done_callback(lambda _: bell.ring())
+    future.add_done_callback(lambda _: bell.ring(TASK_DONE))
     return future
 
 

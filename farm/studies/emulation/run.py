@@ -18,6 +18,7 @@ from farm.studies.emulation.rehearsal import rehearse
 
 TOLERANCE = 0.015  # The most that the host's own delays may change the time.
 SHORTEST_WALL_S = 2.0  # In a shorter run, an ordinary hiccup of the host would be too much.
+RETRY_WALL_S = 10.0  # A shorter run that fell behind may have met a hiccup, and is tried again.
 _NO_WAITING = 1e-12
 
 
@@ -77,20 +78,27 @@ def emulate(
     if job:
         hurried = replace(setup, machine=plan_machine(topology, _NO_WAITING), scale=_NO_WAITING)
         ranks.on_every_rank(Leader(hurried, stages, topology.workers, job))
-    record = ranks.on_every_rank(Leader(setup, stages, topology.workers, job, watch))
+    leader = Leader(setup, stages, topology.workers, job, watch)
+    record = ranks.on_every_rank(leader)
+    if not kept_pace(record, lengths, scale) and record.wall_ends[-1] < RETRY_WALL_S:
+        record = ranks.on_every_rank(leader)
     check_pace(record, lengths, scale)
     return Emulation(
         scale, scale * baseline_seconds(workload, topology, planned), machine.parents, record
     )
 
 
+def kept_pace(record: Record, rehearsed: Sequence[float], scale: float) -> bool:
+    """Whether a run's clock and time stamps are those of a host without delays."""
+    ends = record.ends[-1], record.wall_ends[-1] / scale
+    return all(abs(end / sum(rehearsed) - 1) <= TOLERANCE for end in ends)
+
+
 def check_pace(record: Record, rehearsed: Sequence[float], scale: float) -> None:
-    """Refuse a run whose clock or time stamps differ from those of a host without delays."""
-    total = sum(rehearsed)
-    if all(
-        abs(end / total - 1) <= TOLERANCE for end in (record.ends[-1], record.wall_ends[-1] / scale)
-    ):
+    """Refuse a run that did not keep pace, and name a scale that would."""
+    if kept_pace(record, rehearsed, scale):
         return
+    total = sum(rehearsed)
     needed = max(2 * scale, SHORTEST_WALL_S / total)
     walls = (end - start for start, end in pairwise([0.0, *record.wall_ends]))
     for seconds, wall in zip(rehearsed, walls, strict=True):
