@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from farm.errors import InputError
+from farm.report.console import note
 
 MAX_LIST_BYTES = 256 << 20
 _EXTENSION = re.compile(r"\.[^/.]*\Z")
@@ -37,11 +38,11 @@ def read_commands(source: str, template: Sequence[str] = ()) -> list[Command]:
     if not any(map(_FIELD.search, template)):
         template = [*template, "{}"]
     script = _script_position(template)
-    return [
-        Command(number, _filled(template, script, item, number))
-        for number, item in lines
-        if item.strip()
-    ]
+    items = [(number, item) for number, item in lines if item.strip()]
+    # A file name may have such spaces, but they are more often an editor's leftovers.
+    if padded := next((number for number, item in items if item != item.strip(" \t")), None):
+        note(f"line {padded} of the list starts or ends with a space; such spaces are kept")
+    return [Command(number, _filled(template, script, item, number)) for number, item in items]
 
 
 def _shell_commands(lines: Iterator[tuple[int, str]]) -> Iterator[Command]:

@@ -100,6 +100,7 @@ def test_a_template_keeps_each_item_as_one_argument(cli):
         + "< -n >" * 3
         + "<n5><d/e.tar.gz><d/e.tar><e.tar.gz><n6><#1><#1><#1><n7>"
     )
+    assert done.stderr.startswith("farm: line 5 of the list starts or ends with a space")
     assert cli("each", "--keep-order", "--from", "list", "echo").stdout.splitlines() == items
     assert "each word on its own" in cli("each", "--from", "list", "echo {}").stderr
 
