@@ -101,7 +101,10 @@ _CONFLICTS = (
 )
 @click.option("--skip-if-larger", is_flag=True, help="Do not write a result larger than its input.")
 @click.option(
-    "--copy-skipped", is_flag=True, help="Copy skipped inputs and animations to the -o folder."
+    "--copy-skipped",
+    is_flag=True,
+    help="Make the -o folder ready to deploy: copy skipped inputs and animations to it, and"
+    " compress as --in-place does.",
 )
 @click.option("--palette", type=FILE, help="Use the colours of an image, .gpl, .pal or hex list.")
 @click.option("--shared-palette", is_flag=True, help="Make one palette for all the inputs.")

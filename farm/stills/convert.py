@@ -181,7 +181,8 @@ class Converter:
         # Our own result is not reduced again, or each run would wear it down further.
         again = conversion.onto_itself and is_result(name, indexed=False)
         content, outcome = self._quantize(conversion, stream, recipe, again)
-        if conversion.onto_itself and len(content) < SMALLEST_STAMPED:
+        same_next_time = not outcome.mse and recipe.quality is None
+        if conversion.onto_itself and len(content) < SMALLEST_STAMPED and not same_next_time:
             # With no stamp the next run will encode these pixels again, and must find no gain.
             while True:
                 shorter, exact = self._quantize(conversion, io.BytesIO(content), recipe, True)
@@ -210,7 +211,7 @@ class Converter:
                 shared=recipe.shared and recipe.palette is not None,
             )
             del picture  # The encoder can use its memory.
-            if self._policy.in_place:
+            if recipe.kind == "png" and (self._policy.in_place or self._policy.copy_skipped):
                 content = smallest_png(result, recipe.effort, self._pool)
             else:
                 content = result.to_bytes(recipe.kind, effort=recipe.effort, pool=self._pool)

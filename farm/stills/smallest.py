@@ -1,4 +1,4 @@
-"""The smallest PNG of a result, for `--in-place`: a file is shrunk once and served many times."""
+"""The smallest PNG of a result, for asset folders: a file is shrunk once and served many times."""
 
 import struct
 

@@ -100,7 +100,7 @@ def linked_folder(folder: Path, files: list[Path], count: int) -> Path:
 
 def scaling(options: Options, photos: list[Path]) -> None:
     """Start-up is the same command on one photo per worker; the rate is of the other photos."""
-    count = 96 if options.quick else 10 * len(photos)
+    count = 96 if options.quick else 5 * len(photos)
     folder = linked_folder(options.scratch / "photos", photos, count)
     out = options.scratch / "out"
     pools = {"1 thread": (1, 0), "2 threads": (2, 0)}

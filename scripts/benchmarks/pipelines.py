@@ -22,7 +22,7 @@ def size(folder: Path) -> int:
 
 def beside_pngquant(options: Options, photos: list[Path]) -> None:
     rows = []
-    for count in [10] if options.quick else [len(photos), 90]:
+    for count in [10] if options.quick else [len(photos), 3 * len(photos)]:
         inputs, ours, theirs = (options.scratch / f"{name}-{count}" for name in ("in", "a", "b"))
         inputs.mkdir()
         theirs.mkdir()
@@ -33,7 +33,7 @@ def beside_pngquant(options: Options, photos: list[Path]) -> None:
         farm, peer = best_times(*(partial(run_command, w, inputs) for w in commands), repeats=2)
         row = {"files": count, "farm s": farm, "pngquant s": peer, "times as fast": peer / farm}
         rows.append(row | {"bytes over pngquant's": size(ours) / size(theirs)})
-    table("A folder of photos, start-up included", rows)
+    table(f"A folder of one or three copies of {len(photos)} photos, start-up included", rows)
 
 
 def make_tree(root: Path, options: Options, photos: list[Path]) -> None:
@@ -50,7 +50,7 @@ def make_tree(root: Path, options: Options, photos: list[Path]) -> None:
 
 
 def _optimise(path: Path) -> None:
-    oxipng.optimize(path)
+    oxipng.optimize(path, strip=oxipng.StripChunks.safe())
 
 
 def asset_tree(options: Options, photos: list[Path]) -> None:
@@ -60,6 +60,8 @@ def asset_tree(options: Options, photos: list[Path]) -> None:
     for copy in (ours, theirs):
         shutil.copytree(original, copy)
     farm_s = run_command([*FARM, "quantize", ours, "--in-place"]).seconds
+    plain = options.scratch / "plain-tree"
+    plain_s = run_command([*FARM, "quantize", original, "-o", plain]).seconds
     flags = "--strip --skip-if-larger --force --ext .png"
     # pngquant's status is not 0 when it skips a file.
     script = f'find . -name "*.png" | xargs -P{CORES} -n20 "{PNGQUANT}" {flags} || [ $? = 123 ]'
@@ -69,7 +71,8 @@ def asset_tree(options: Options, photos: list[Path]) -> None:
         list(pool.map(_optimise, theirs.rglob("*.png")))
     oxipng_s = time.perf_counter() - start
     table(
-        f"An asset tree: farm {farm_s:.1f} s, pngquant {pngquant_s:.1f} s, oxipng {oxipng_s:.1f} s",
+        f"An asset tree: farm {farm_s:.1f} s in place and {plain_s:.1f} s with -o,"
+        f" pngquant {pngquant_s:.1f} s, oxipng {oxipng_s:.1f} s",
         (
             {
                 "folder": name or "all",
@@ -78,6 +81,7 @@ def asset_tree(options: Options, photos: list[Path]) -> None:
                 "farm kB": size(ours / name) / 1000,
                 "peers kB": size(theirs / name) / 1000,
                 "ratio": size(ours / name) / size(theirs / name),
+                "ratio with -o": size(plain / name) / size(theirs / name),
             }
             for name in [*sorted(path.name for path in original.iterdir()), ""]
         ),

@@ -136,6 +136,8 @@ def test_copies_of_skipped_inputs_complete_the_folder(cli, assets):
             *("photo.jpg", "spinner.png", "dot.png")
         }
         assert len(made) == 6
+    cli("quantize", "assets", "--in-place")
+    assert all(made[name.lower()] == Path("assets", name).read_bytes() for name in SHRINKING)
     Path("out/photo.jpg").write_text("mine")
     assert (cli(*arguments).returncode, Path("out/photo.jpg").read_text()) == (2, "mine")
 
