@@ -91,6 +91,15 @@ def large_arrays_arrive_whole_and_writable(folder):
     assert results[0].flags.writeable
 
 
+def small_arrays_keep_their_type_shape_and_order(folder):
+    grid = np.arange(6).reshape(2, 3)
+    items = [grid.astype(kind) for kind in ("?", "u1", "f2", "c16", "M8[s]", "U2", "O")]
+    items += [grid.T, grid[:0], np.array(3)]
+    for item, back in zip(items, farm.map(lambda item: item, items), strict=True):
+        np.testing.assert_array_equal(back, item, strict=True)
+        assert back.flags.writeable and back.flags.f_contiguous == item.flags.f_contiguous
+
+
 def the_rest_go_on_behind_a_slow_task(folder):
     def task(number):
         if number == 0:
@@ -255,6 +264,7 @@ CHECKS = [
     functions_may_use_the_decorators_of_functools,
     a_class_that_comes_back_keeps_its_own_methods,
     large_arrays_arrive_whole_and_writable,
+    small_arrays_keep_their_type_shape_and_order,
     the_rest_go_on_behind_a_slow_task,
     dear_tasks_after_cheap_ones_are_shared_out,
     tasks_do_not_wait_for_a_slow_one_in_their_chunk,

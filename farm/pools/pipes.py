@@ -4,6 +4,7 @@ import fcntl
 import mmap
 import os
 import signal
+import socket
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,9 +15,19 @@ from typing import IO, Any
 
 from farm.pools.messages import Message, Tag, expect_parts, join_message, split_message
 from farm.pools.pickling import Part
+from farm.pools.schedule import CHUNK_BYTES
 from farm.pools.worker import Worker, limit_threads
 
 ALIGNMENT = 64
+
+
+def new_pipe() -> tuple[Connection, Connection]:
+    """Both ends of a pipe that holds a whole chunk, so that its writer need not wait."""
+    ends = socket.socketpair()
+    for end in ends:
+        end.setblocking(True)  # whatever default timeout the program has set
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, CHUNK_BYTES)
+    return Connection(ends[0].detach()), Connection(ends[1].detach())
 
 
 def write_message(pipe: Connection, tag: Tag, content: Any, parts: Sequence[Part] = ()) -> None:

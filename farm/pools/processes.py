@@ -23,7 +23,7 @@ from farm.errors import FarmError
 from farm.pools.base import Rules
 from farm.pools.messages import Message, Tag
 from farm.pools.pickling import Part
-from farm.pools.pipes import read_message, serve, write_message, write_shared
+from farm.pools.pipes import new_pipe, read_message, serve, write_message, write_shared
 from farm.pools.reloads import ReloadWatcher
 from farm.pools.remote import RemoteCrew, RemotePool, Seat
 from farm.pools.run import WATCH_INTERVAL_S
@@ -47,7 +47,7 @@ def _pool_of(process: int) -> ProcessPool:
 class _Child:
     def __init__(self, environment: dict[str, str], threads: int) -> None:
         self.settings, self.ready = (environment, threads), False
-        self.pipe, far_end = Pipe()
+        self.pipe, far_end = new_pipe()
         watched, self.lifeline = Pipe(duplex=False)
         with far_end, watched:
             limits = thread_limits(threads)

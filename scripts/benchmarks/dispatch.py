@@ -69,14 +69,17 @@ def python(code: str, *arguments: object, ranks: int = 0) -> list[object]:
 
 
 def compare(title: str, names: list[str]) -> None:
-    times = {}
-    for column in ("farm", "farm on ranks", *PEERS):
-        launcher = mpiexec_command(RANKS) if column in ("farm on ranks", PEERS[2]) else []
-        command = [*launcher, sys.executable, job_shapes.__file__, column.split()[0], *names]
-        times[column] = json.loads(run_command(command).output)
+    times = {name: {} for name in names}
+    for group in ("ranks", "local", "executor"):
+        launcher = [] if group == "local" else mpiexec_command(RANKS)
+        command = [*launcher, sys.executable, job_shapes.__file__, group, *names]
+        for name, seconds in json.loads(run_command(command).output).items():
+            times[name] |= seconds
     rows = []
     for name in names:
-        row = {"job": name} | {column: seconds[name] for column, seconds in times.items()}
+        row = {"job": name} | {
+            tool: times[name][tool] for tool in ("farm", "farm on ranks", *PEERS)
+        }
         best = min(row[peer] for peer in PEERS)
         slower = max(row["farm"], row["farm on ranks"])
         rows.append(row | {"our slower / best peer": slower / best})

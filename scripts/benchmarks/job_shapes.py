@@ -1,6 +1,7 @@
-"""The jobs of the dispatch benchmark, and the program that times one tool on them.
+"""The jobs of the dispatch benchmark, and the program that times the tools on them.
 
-`python job_shapes.py TOOL SHAPE...` prints each shape's least time, with the workers already up.
+`python job_shapes.py GROUP SHAPE...` prints each tool's least time, with the workers already up.
+GROUP is `local`, or under mpiexec `ranks` or `executor`.
 """
 
 import json
@@ -9,8 +10,13 @@ import sys
 import time
 import zlib
 from functools import partial
+from multiprocessing import Pool
 
 import numpy as np
+lazy from joblib import Parallel, delayed
+lazy from mpi4py.futures import MPICommExecutor
+
+import farm
 
 WORKERS = 4
 REPEATS = 7
@@ -74,7 +80,6 @@ def shapes():
         ),
         "20,000 arrays of 10 numbers": lambda: (norm, list(np.ones((20_000, 10))), 1),
         "4 sleeps of 1 s amid 4,000 empty tasks": lambda: (nap, amid, 1),
-        # The pools were not tuned to the rest.
         "200 sleeps, longest first": lambda: (nap, [0.3 / n for n in range(1, 201)], 1),
         "400 results of 480 kB": lambda: (noise, range(400), 1),
         "1,500 loops that lengthen": lambda: (spin, range(0, 15_000, 10), 1),
@@ -89,46 +94,52 @@ def shapes():
             list(np.random.default_rng(0).random((1000, 50, 50))),
             1,
         ),
+        # The pools were not tuned to the rest.
+        "10,000 records of JSON": lambda: (
+            json.loads,
+            [json.dumps({"id": n, "tags": ["a", "b"], "x": [n / 7] * 20}) for n in range(10_000)],
+            1,
+        ),
+        "40 blocks of 500 kB to compress": lambda: (
+            zlib.compress,
+            [draw.randbytes(1000) * 500 for _ in range(40)],
+            1,
+        ),
+        "300 exponential sleeps": lambda: (nap, [draw.expovariate(100) for _ in range(300)], 1),
     }
 
 
-def measure(run):
-    times = {}
+def measure(tools):
+    """The tools take turns, so that a drifting machine treats all alike."""
+    least = {}
     for name in sys.argv[2:]:
         function, items, calls = shapes()[name]()
-        run(nap, [0.02] * 2 * WORKERS)
-        times[name] = []
-        while len(times[name]) < REPEATS and sum(times[name]) < 1.0:
-            start = time.perf_counter()
-            for _ in range(calls):
-                results = run(function, items)
-            times[name].append(time.perf_counter() - start)
-            assert len(results) == len(items)
-            del results
-    print(json.dumps({name: min(seconds) for name, seconds in times.items()}))
+        times = {tool: [] for tool in tools}
+        for run in tools.values():
+            run(nap, [0.02] * 2 * WORKERS)
+        for tool, run in [*tools.items()] * REPEATS:
+            if sum(times[tool]) < 1.0:
+                start = time.perf_counter()
+                for _ in range(calls):
+                    results = run(function, items)
+                times[tool].append(time.perf_counter() - start)
+                assert len(results) == len(items)
+                del results
+        least[name] = {tool: min(seconds) for tool, seconds in times.items()}
+    print(json.dumps(least))
 
 
-def main(tool):
-    if tool == "farm":
-        import farm
-
-        measure(partial(farm.map, workers=WORKERS))
-    elif tool == "Pool.map":
-        from multiprocessing import Pool
-
-        with Pool(WORKERS) as pool:
-            measure(pool.map)
-    elif tool == "joblib":
-        from joblib import Parallel, delayed
-
-        with Parallel(WORKERS) as parallel:
-            measure(lambda function, items: parallel(map(delayed(function), items)))
+def main(group):
+    if group == "local":
+        with Pool(WORKERS) as pool, Parallel(WORKERS) as parallel:
+            tools = {"farm": partial(farm.map, workers=WORKERS), "Pool.map": pool.map}
+            measure(tools | {"joblib": lambda task, items: parallel(map(delayed(task), items))})
+    elif group == "ranks":
+        measure({"farm on ranks": farm.map})
     else:
-        from mpi4py.futures import MPICommExecutor
-
         with MPICommExecutor() as executor:
             if executor:
-                measure(lambda function, items: list(executor.map(function, items)))
+                measure({"MPICommExecutor": lambda *job: list(executor.map(*job))})
 
 
 if __name__ == "__main__":
