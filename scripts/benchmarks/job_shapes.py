@@ -22,8 +22,12 @@ WORKERS = 4
 REPEATS = 7
 
 
+def small(number):
+    return sum(range(1100)) + number  # about 5 us
+
+
 def tiny(number):
-    return sum(range(300)) + number  # about 5 us
+    return sum(range(200)) + number  # about 1 us
 
 
 def nap(seconds):
@@ -62,7 +66,7 @@ def shapes():
     few_long = [1.0 if number % 20 == 7 else 0.03 for number in range(100)]
     amid = [0] * 2000 + [1.0] * 4 + [0] * 2000
     return {
-        "50,000 tasks of 5 us": lambda: (tiny, range(50_000), 1),
+        "50,000 tasks of 5 us": lambda: (small, range(50_000), 1),
         "100 sleeps, 5 of them long": lambda: (nap, few_long, 1),
         "5,000 empty tasks, then 40 of 0.1 s": lambda: (nap, [0] * 5000 + [0.1] * 40, 1),
         "60 arrays of 4 MB, there and back": lambda: (
@@ -71,6 +75,7 @@ def shapes():
             1,
         ),
         "100 tasks that share 16 MB": lambda: (partial(look_up, np.ones(2_000_000)), range(100), 1),
+        "50,000 tasks of 1 us": lambda: (tiny, range(50_000), 1),
         "200 calls of 32 small tasks": lambda: (norm, list(np.ones((32, 10))), 200),
         "20,000 texts of 1 kB": lambda: (words, [f"word {n:4} " * 100 for n in range(20_000)], 1),
         "600 lognormal loops": lambda: (
