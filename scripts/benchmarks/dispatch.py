@@ -70,16 +70,13 @@ def python(code: str, *arguments: object, ranks: int = 0) -> list[object]:
 
 def compare(title: str, names: list[str]) -> None:
     times = {name: {} for name in names}
-    for group in ("ranks", "local", "executor"):
-        launcher = [] if group == "local" else mpiexec_command(RANKS)
-        command = [*launcher, sys.executable, job_shapes.__file__, group, *names]
+    for group in ("others", "executor"):
+        command = [*mpiexec_command(RANKS), sys.executable, job_shapes.__file__, group, *names]
         for name, seconds in json.loads(run_command(command).output).items():
             times[name] |= seconds
     rows = []
     for name in names:
-        row = {"job": name} | {
-            tool: times[name][tool] for tool in ("farm", "farm on ranks", *PEERS)
-        }
+        row = {"job": name} | times[name]
         best = min(row[peer] for peer in PEERS)
         slower = max(row["farm"], row["farm on ranks"])
         rows.append(row | {"our slower / best peer": slower / best})

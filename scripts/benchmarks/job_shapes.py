@@ -1,16 +1,20 @@
 """The jobs of the dispatch benchmark, and the program that times the tools on them.
 
-`python job_shapes.py GROUP SHAPE...` prints each tool's least time, with the workers already up.
-GROUP is `local`, or under mpiexec `ranks` or `executor`.
+`mpiexec -n 5 python job_shapes.py GROUP SHAPE...` prints each tool's least time, with the workers
+already up. GROUP is `executor` for mpi4py's executor, which needs the ranks to itself, or `others`.
 """
 
 import json
+import os
 import random
+import signal
 import sys
 import time
 import zlib
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from multiprocessing import Pool
+lazy from unittest.mock import patch
 
 import numpy as np
 lazy from joblib import Parallel, delayed
@@ -115,39 +119,59 @@ def shapes():
 
 
 def measure(tools):
-    """The tools take turns, so that a drifting machine treats all alike."""
+    """Each tool is a context manager that gives a map. They take turns, as the machine drifts."""
     least = {}
     for name in sys.argv[2:]:
         function, items, calls = shapes()[name]()
         times = {tool: [] for tool in tools}
-        for run in tools.values():
-            run(nap, [0.02] * 2 * WORKERS)
-        for tool, run in [*tools.items()] * REPEATS:
-            if sum(times[tool]) < 1.0:
+        for tool in [*tools] * REPEATS:
+            if sum(times[tool]) > 1.0:
+                continue
+            with tools[tool]() as run:
+                if not times[tool]:
+                    run(nap, [0.02] * 2 * WORKERS)
                 start = time.perf_counter()
                 for _ in range(calls):
                     results = run(function, items)
                 times[tool].append(time.perf_counter() - start)
-                assert len(results) == len(items)
-                del results
+            assert len(results) == len(items)
+            del results
         least[name] = {tool: min(seconds) for tool, seconds in times.items()}
     print(json.dumps(least))
 
 
-def main(group):
-    if group == "local":
-        with Pool(WORKERS) as pool, Parallel(WORKERS) as parallel:
-            tools = {"farm": partial(farm.map, workers=WORKERS), "Pool.map": pool.map}
-            measure(tools | {"joblib": lambda task, items: parallel(map(delayed(task), items))})
-    elif group == "ranks":
-        measure({"farm on ranks": farm.map})
-    else:
-        with MPICommExecutor() as executor:
-            if executor:
-                measure({"MPICommExecutor": lambda *job: list(executor.map(*job))})
+def measure_others():
+    """Idle ranks poll, so they are stopped while a local tool has its turn."""
+    ranks = farm.map(lambda _: os.getpid(), range(WORKERS), schedule="static")
+
+    @contextmanager
+    def local(run):
+        for rank in ranks:
+            os.kill(rank, signal.SIGSTOP)
+        try:
+            with patch("farm.jobs.functions.script_pool", lambda: None):
+                yield run
+        finally:
+            for rank in ranks:
+                os.kill(rank, signal.SIGCONT)
+
+    with Pool(WORKERS) as pool, Parallel(WORKERS) as parallel:
+        tools = {
+            "farm": lambda: local(partial(farm.map, workers=WORKERS)),
+            "farm on ranks": lambda: nullcontext(farm.map),
+            "Pool.map": lambda: local(pool.map),
+            "joblib": lambda: local(lambda task, items: parallel(map(delayed(task), items))),
+        }
+        measure(tools)
+
+
+def measure_executor():
+    with MPICommExecutor() as executor:
+        if executor:
+            measure({"MPICommExecutor": lambda: nullcontext(lambda *job: [*executor.map(*job)])})
 
 
 if __name__ == "__main__":
     import job_shapes  # Every tool then finds the tasks in a module.
 
-    job_shapes.main(sys.argv[1])
+    getattr(job_shapes, f"measure_{sys.argv[1]}")()
