@@ -167,6 +167,8 @@ def faults_of_a_task_are_named(folder):
         farm.map(lambda number: number and sys.exit(3), [0, 1])
     with pytest.raises(farm.FarmError, match=r"(?s)result cannot be pickled.*item 40,"):
         farm.map(lambda number: number == 40 and threading.Lock(), range(99))
+    with pytest.raises(farm.FarmError, match=r"result cannot be unpickled: ValueError"):
+        farm.map(lambda _: type("Odd", (), {"__reduce__": lambda _: (int, ("x",))})(), range(9))
     with pytest.raises(farm.InputError, match=r"(?s)item cannot be pickled.*item 40,"):
         farm.map(bool, [*range(40), threading.Lock(), *range(40)])
     with pytest.raises(farm.InputError, match="function cannot be pickled"):

@@ -83,6 +83,7 @@ class Answer:
     size: int = 0
     first: int = 0
     split: bool = False  # The chunk was split off one that is still running, and none of it ran.
+    unpickle: Callable[[Answer], None] | None = None  # fills in `results`, if they are still bytes
 
 
 class Crew(Protocol):

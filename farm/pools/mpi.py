@@ -214,7 +214,9 @@ class MpiPool(RemotePool):
         assert self._by_hand
         while not (arrived := self._by_hand.receive(WATCH_INTERVAL_S)):
             pass
-        if (answer := arrived[1]).errors:
+        if (answer := arrived[1]).unpickle:
+            answer.unpickle(answer)
+        if answer.errors:
             raise answer.errors[0]
         if not answer.results:
             raise FarmError(f"rank {answer.worker + 1} was lost during a measurement")

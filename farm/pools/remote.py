@@ -12,6 +12,7 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -241,24 +242,21 @@ class RemoteCrew:
             return None
         chunk, worker, answer = self.inbox.popleft()
         if isinstance(answer, Message):
-            answer = self._unpacked(answer)
+            answer = self._read(answer)
         answer.worker = worker
         self.slowest_s = max(self.slowest_s, answer.seconds)
         return chunk, answer
 
-    def _unpacked(self, message: Message) -> Answer:
+    def _read(self, message: Message) -> Answer:
         done, errors, start, seconds, loading_s = message.content
         parts, times = message.parts, array("f")
         if self.terms.timed:
             times.frombytes(parts[0])
             parts = parts[1:]
         errors = {index: unpack_error(*packed) for index, packed in errors.items()}
-        try:
-            results = unpack(parts)
-        except Exception as error:
-            reason = f"a result cannot be unpickled: {type(error).__name__}: {error}"
-            results, errors = [None] * done, {index: FarmError(reason) for index in range(done)}
-        return Answer(results, errors, start, seconds, times, loading_s, size=size_of(parts))
+        answer = Answer([None] * done, errors, start, seconds, times, loading_s)
+        answer.size, answer.unpickle = size_of(parts), partial(_unpickle_results, parts)
+        return answer
 
     def stop(self) -> None:
         """A chunk that has left starts at once, so there is nothing to hold back."""
@@ -269,3 +267,12 @@ class RemoteCrew:
             self.pool.release(self)
             self.inbox.clear()
             self.function = []
+
+
+def _unpickle_results(parts: Sequence[Part], answer: Answer) -> None:
+    answer.unpickle = None
+    try:
+        answer.results = unpack(parts)
+    except Exception as error:
+        reason = f"a result cannot be unpickled: {type(error).__name__}: {error}"
+        answer.errors = {index: FarmError(reason) for index in range(len(answer.results))}

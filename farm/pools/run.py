@@ -209,7 +209,6 @@ class Run:
         if answer.split:
             self._wanted = 1
             return
-        self._out -= 1
         if self._schedule == schedule.AUTO:
             measured = answer.seconds, max(chunk.size, answer.size)
             slice_s = schedule.slice_seconds(crew.round_trip)
@@ -218,6 +217,13 @@ class Run:
             self._depth = schedule.prefetch(
                 *measured, crew.round_trip, items.remaining, crew.workers
             )
+        if answer.unpickle:
+            # The worker gets its next chunk first, unless reading items could block. A run that
+            # keeps going after errors is its caller's to stop, perhaps because of these results.
+            if items.total is not None and not (answer.errors or self._rules.keep_going):
+                self._hand_out(crew)
+            answer.unpickle(answer)
+        self._out -= 1
         # Another host's clock may differ from the master's.
         answer.start = max(chunk.sent_at, min(answer.start, time.time() - answer.seconds))
         answer.first = chunk.first

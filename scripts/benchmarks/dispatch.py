@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import job_shapes
-from harness import Options, best_times, geometric_mean, run_command, table
+from harness import FARM, Options, best_times, geometric_mean, run_command, table
 
 import farm
 from farm.cluster.launcher import mpiexec_command
@@ -116,11 +116,14 @@ def slow_tasks() -> None:
 
 
 def prediction(scratch: Path) -> None:
-    rows = []
+    rows, machine = [], scratch / "here.toml"
+    run_command([*FARM, "calibrate", "-o", machine])
     for pool, ranks in (("processes", 0), ("ranks", 7)):
         times = json.loads(run_command(python(RECORDED, scratch, ranks=ranks)).output)
         for job, measured in times.items():
-            modelled = farm.simulate(scratch / f"{job}.json", "ideal", workers=6).farm_s
-            row = {"job": job, "pool": pool, "measured s": measured, "modelled s": modelled}
-            rows.append(row | {"error": f"{modelled / measured - 1:+.1%}"})
+            row = {"job": job, "pool": pool, "measured s": measured}
+            for name, topology in (("calibrated", machine), ("ideal", "ideal")):
+                modelled = farm.simulate(scratch / f"{job}.json", topology, workers=6).farm_s
+                row[f"error, {name} links"] = f"{modelled / measured - 1:+.1%}"
+            rows.append(row)
     table("Jobs on 6 workers, predicted from a recording on 2", rows)
