@@ -111,7 +111,7 @@ def the_rest_go_on_behind_a_slow_task(folder):
     assert list(farm.imap(task, iter(range(3000)), workers=2)) == list(range(3000))
 
 
-def dear_tasks_after_cheap_ones_are_shared_out(folder):
+def slow_tasks_after_cheap_ones_are_shared_out(folder):
     def task(item):
         return item() if item else None
 
@@ -268,7 +268,7 @@ CHECKS = [
     large_arrays_arrive_whole_and_writable,
     small_arrays_keep_their_type_shape_and_order,
     the_rest_go_on_behind_a_slow_task,
-    dear_tasks_after_cheap_ones_are_shared_out,
+    slow_tasks_after_cheap_ones_are_shared_out,
     tasks_do_not_wait_for_a_slow_one_in_their_chunk,
     endless_items_and_unordered_results,
     an_error_has_its_type_position_and_traceback,

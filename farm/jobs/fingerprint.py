@@ -1,4 +1,4 @@
-"""A short hash of an item that is the same in every run of a program, as its pickle is not."""
+"""A short hash of an item. Unlike a plain pickle, it is the same in every run of a program."""
 
 import pickle
 from hashlib import blake2b

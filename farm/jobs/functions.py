@@ -27,7 +27,7 @@ from farm.report.console import progress_bar
 MAX_COUNT = 1_000_000_000
 REMEMBERED_CALLS = 100
 
-# An optimiser makes the same short call thousands of times, and measuring its tasks afresh would
+# An optimiser makes the same short call thousands of times, and measuring its tasks again would
 # take longer than they do. If such a call turns out slow, the workers hand back their shares.
 _quick_calls: dict[tuple[object, int], bool] = {}
 
@@ -206,7 +206,7 @@ def _answers(
 
 
 def _first_error(answer: Answer, unfinished: Iterable[Answer]) -> BaseException:
-    """An answer's error with its position, once the tasks that a journal awaits have ended."""
+    """An answer's error with its position, after `unfinished` tasks have reached the journal."""
     for _ in unfinished:
         pass
     index = min(answer.errors)

@@ -73,7 +73,7 @@ class Journal:
             raise
         self.done = self._end - len(self._gaps)
         if self.done and self._first_function != self._function:
-            # It is not refused, because mending the function is a usual reason to resume.
+            # It is not refused, because correcting the function is a usual reason to resume.
             note(
                 f"the results in {path} came from another function, or from other "
                 "bound arguments; delete it to compute them again"

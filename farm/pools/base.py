@@ -1,4 +1,4 @@
-"""The terms that all pools share: rules for a run, chunks of items, and what comes back."""
+"""What all pools share: rules for a run, chunks of items, and what comes back."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class Rules:
     initializer: Callable[[], object] | None = None
     pure: bool = False  # A pure task may be copied to a second worker. Others run at most once.
     ordered: bool = False
-    keep_going: bool = True  # after a task has failed
+    keep_going: bool = True  # whether to start more tasks after one has failed
     ahead: int | None = None  # the most items that may have been read and not yet yielded
     expect_quick: bool = False  # `auto` then begins with one equal chunk for each worker.
     timed: bool = True  # whether each task's time comes back
@@ -57,7 +57,7 @@ class Chunk:
 
     first: int  # the position of its first item
     items: list[Any]
-    tries: int = 0  # that have failed
+    tries: int = 0  # failed tries so far
     size: int = 0  # in bytes
     sent_at: float = 0.0
 
@@ -76,8 +76,8 @@ class Answer:
     results: list[Any]  # None where the task failed
     errors: dict[int, BaseException] = field(default_factory=dict)  # by index in `results`
     start: float = 0.0
-    seconds: float = 0.0  # of all the tasks
-    times: Sequence[float] = ()  # of each, if the rules ask for them
+    seconds: float = 0.0  # the time of all the tasks together
+    times: Sequence[float] = ()  # each task's time, if the rules ask for it
     loading_s: float = 0.0  # The worker's time to load the function, with its first chunk.
     worker: int = 0
     size: int = 0
@@ -86,7 +86,7 @@ class Answer:
     unpickle: Callable[[Answer], None] | None = None  # fills in `results`, if they are still bytes
 
 
-class Crew(Protocol):
+class WorkerGroup(Protocol):
     """A pool's workers as one run sees them."""
 
     workers: int

@@ -13,11 +13,11 @@ from farm.pools.messages import Message, expect_parts, join_message, split_messa
 from farm.pools.pickling import Part, size_of
 
 PIECE_BYTES = 1 << 30  # MPI counts are 32-bit, so a longer part travels in pieces.
-EAGER_S = 200e-6  # A reply this quick is worth polling for without a sleep.
-NAP_SHARE = 1 / 32  # of the time waited so far, which bounds what sleeping adds to any wait
-CROWDED_SHARE = 1 / 4
-SHORT_NAP_S = 1e-3  # the longest during the first second of a wait
-LONGEST_NAP_S = 4e-3
+SPIN_S = 200e-6  # A reply this quick is worth polling for without a sleep.
+SLEEP_SHARE = 1 / 32  # A sleep is this share of the wait so far, and so adds little to it.
+OVERSUBSCRIBED_SHARE = 1 / 4
+SHORT_SLEEP_S = 1e-3  # the longest sleep during the first second of a wait
+LONGEST_SLEEP_S = 4e-3
 COPY_BYTES_PER_S = 500e6  # A long message moves only while both ends poll.
 HEAD, PIECE = 0, 1  # MPI's own tags
 # A head ends in one byte that says whether its large parts wait for GO_AHEAD, an empty head.
@@ -39,7 +39,7 @@ class Channel:
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.comm = comm
         self.failed: set[int] = set()
-        self.crowded = False  # With more ranks than cores, each poll takes time from a task.
+        self.oversubscribed = False  # With more ranks than cores, each poll takes time from a task.
         self._status = MPI.Status()
         self._sending: list[MPI.Request] = []
         self._arriving: list[_Arrival] = []
@@ -88,14 +88,14 @@ class Channel:
         # The first probe may only drive the library's progress.
         if message := self._poll() or self._poll():
             return message
-        for _ in self.naps(timeout):
+        for _ in self.backoff(timeout):
             if message := self._poll() or self._poll():
                 return message
         return None
 
     def flush(self, timeout: float = float("inf")) -> None:
         """Wait until all that was sent has left this rank."""
-        for _ in self.naps(timeout) if self._sending else ():
+        for _ in self.backoff(timeout) if self._sending else ():
             try:
                 self._sending = [request for request in self._sending if not request.Test()]
             except MPI.Exception as error:
@@ -103,18 +103,25 @@ class Channel:
             if not self._sending:
                 return
 
-    def naps(self, timeout: float) -> Iterator[None]:
+    def backoff(self, timeout: float) -> Iterator[None]:
         """Yield after each of a series of sleeps, which lengthen while nothing happens."""
         start = time.monotonic()
         while (now := time.monotonic()) - start < timeout:
             self._silent_since = self._silent_since or now
             waited = now - self._silent_since
             moving = self.is_moving
-            if (waited < EAGER_S and not self.crowded) or (moving and now < self._copying_until):
+            if (waited < SPIN_S and not self.oversubscribed) or (
+                moving and now < self._copying_until
+            ):
                 os.sched_yield()
             else:
-                longest = SHORT_NAP_S if moving or waited < 1 else LONGEST_NAP_S
-                time.sleep(min(waited * (CROWDED_SHARE if self.crowded else NAP_SHARE), longest))
+                longest = SHORT_SLEEP_S if moving or waited < 1 else LONGEST_SLEEP_S
+                time.sleep(
+                    min(
+                        waited * (OVERSUBSCRIBED_SHARE if self.oversubscribed else SLEEP_SHARE),
+                        longest,
+                    )
+                )
             yield
 
     def may_fetch(self, source: int, size: int) -> bool:
@@ -180,7 +187,7 @@ def duplicate(comm: MPI.Intracomm) -> MPI.Intracomm:
     """`comm.Dup()`, without spinning while the other ranks get there."""
     copy, request = comm.Idup()
     while not request.Test():
-        time.sleep(EAGER_S)
+        time.sleep(SPIN_S)
     return copy
 
 

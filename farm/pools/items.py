@@ -15,7 +15,7 @@ class ItemQueue:
     def __init__(self, items: Iterable[Any]) -> None:
         self.total = len(items) if isinstance(items, Sized) else None
         self.read = 0
-        self.error: Exception | None = None  # that ended the reading
+        self.error: Exception | None = None  # raised by the items' iterator
         self.reading_s = 0.0  # the time per item of the latest read
         self._source = iter(items)
         self._in_memory = isinstance(items, list | tuple | range)
@@ -67,7 +67,7 @@ class ItemQueue:
             return chunk
         first, tries, items = heapq.heappop(self._returned)
         self._returned_count -= len(items)
-        count = 1 if tries else count  # An item that kills its worker must take no other along.
+        count = 1 if tries else count  # Retry singly, in case the item kills its worker.
         self.put_back(first + count, items[count:], tries)
         return Chunk(first, items[:count], tries)
 

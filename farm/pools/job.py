@@ -99,7 +99,7 @@ def _leave() -> NoReturn:
     """End a worker. The rest of a script, with its `finally` blocks, belongs to rank 0."""
     _flush_output()
     load_mpi().Finalize()
-    # Unlike os._exit, C's exit runs the handler in which MPICH takes leave of the launcher.
+    # Unlike os._exit, C's exit runs the handler in which MPICH disconnects from the launcher.
     ctypes.PyDLL(None).exit(0)
     raise AssertionError("exit returned")
 

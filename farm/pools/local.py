@@ -35,7 +35,7 @@ class LocalPool(Dispatcher):
             return (task(item) for item in items)
         return super().map(task, items, ahead)
 
-    def crew(self, task: Callable[[Any], Any], rules: Rules, tasks: int) -> _Threads:
+    def group(self, task: Callable[[Any], Any], rules: Rules, tasks: int) -> _Threads:
         return _Threads(task, rules, min(self.workers, rules.workers or self.workers))
 
 

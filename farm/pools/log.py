@@ -11,7 +11,7 @@ class ChunkLog(NamedTuple):
     first: int
     worker: int
     start: float
-    times: array  # of each task that was run
+    times: array  # the seconds of each task that was run
     sent: float  # bytes per task
     received: float
 
@@ -25,10 +25,10 @@ class RunLog:
     starting_s: float  # spent before `start`, on waiting for the workers to come up
     end: float = 0.0
     shared_bytes: int = 0
-    waited_s: float = 0.0  # for which the master had nothing to do
+    waited_s: float = 0.0  # the time for which the master had nothing to do
     chunks: list[ChunkLog] = field(default_factory=list)
     sending_s: list[float] = field(default_factory=list)  # the master's time for each chunk
-    loading_s: list[float] = field(default_factory=list)  # each worker's, for the function
+    loading_s: list[float] = field(default_factory=list)  # each worker's time to load the function
 
     def add(self, chunk: Chunk, answer: Answer) -> None:
         if answer.loading_s:

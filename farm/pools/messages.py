@@ -16,19 +16,19 @@ class Tag(IntEnum):
     # From the master.
     FUNCTION = 1
     CHUNK = 2
-    FORGET = 3  # the function of a run that has ended, and any task of it that is running
+    FORGET = 3  # A run has ended: drop its function, and cancel its task if one is running.
     WELCOME = 4  # answered by HELLO, which times the round trip
     TOGETHER = 5  # a function for all ranks at once
     STOP = 6
     # From a worker.
     HELLO = 7
-    ARRIVED = 8  # a large chunk
+    ARRIVED = 8  # A large chunk has arrived, so the master may send another.
     HAS_FUNCTION = 9
-    STARTED = 10  # a task that has a timeout, unless another was announced a moment ago
+    STARTED = 10  # A task with a timeout has begun. It is sent at most once per ANNOUNCE_S.
     ANSWER = 11
     LEAVING = 12  # The worker was told to terminate, and takes no more chunks.
     STOPPED = 13
-    HANDED_BACK = 14  # the last few items of the chunk that is running
+    HANDED_BACK = 14  # The worker will not start the last few items of its current chunk.
 
 
 class Message(NamedTuple):
@@ -38,7 +38,7 @@ class Message(NamedTuple):
     parts: Sequence[Part] = ()
 
 
-class Terms(NamedTuple):
+class TaskSettings(NamedTuple):
     """How a worker runs a function."""
 
     key: int

@@ -14,7 +14,7 @@ SLOWEST_BYTES_PER_S = 100e3
 Nodes = list[list[int]]
 
 
-def patience(size: int) -> float:
+def delivery_timeout(size: int) -> float:
     """How long a message may take before its other end is taken to have hung."""
     return 3.0 + size / SLOWEST_BYTES_PER_S
 
@@ -31,7 +31,9 @@ class Window:
         if len(self._under_way) < self._width:
             return True
         now = time.monotonic()
-        alive = sum(now - start < patience(size) for start, size in self._under_way.values())
+        alive = sum(
+            now - start < delivery_timeout(size) for start, size in self._under_way.values()
+        )
         return alive < self._width
 
     def begin(self, rank: int, size: int) -> None:

@@ -87,8 +87,8 @@ def _handle(worker: Worker, pipe: Connection, message: Message) -> None:
     if message.tag == Tag.CHUNK:
         worker.answer(message.content[0], message.parts)
     elif message.tag == Tag.FUNCTION:
-        terms, places = message.content
-        worker.keep(terms, _read_shared(pipe, places) if places else message.parts)
+        settings, places = message.content
+        worker.keep(settings, _read_shared(pipe, places) if places else message.parts)
     elif message.tag == Tag.FORGET:
         worker.forget(message.content)
     elif message.tag == Tag.WELCOME:

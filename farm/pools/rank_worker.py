@@ -13,7 +13,7 @@ from mpi4py import MPI
 from farm.cluster.rank import allowed_cores
 from farm.pools.channel import Channel, duplicate
 from farm.pools.messages import Message, Tag
-from farm.pools.network import next_in_tree, patience
+from farm.pools.network import delivery_timeout, next_in_tree
 from farm.pools.pickling import Part, size_of, unpack
 from farm.pools.schedule import LONG_ROUND_TRIP_S
 from farm.pools.signals import told_to_stop
@@ -21,7 +21,7 @@ from farm.pools.worker import CANCEL_SIGNAL, Worker, limit_threads
 
 MASTER = 0
 LISTEN_INTERVAL_S = 0.1  # during a long task
-UNWINDING_S = 0.5  # for a cancelled task, before the rank ends without it
+CLEAN_UP_S = 0.5  # for a cancelled task, before the rank ends without it
 
 
 class RankWorker:
@@ -80,7 +80,7 @@ class RankWorker:
         elif message.tag == Tag.FORGET:
             self._worker.forget(message.content)
         elif message.tag == Tag.WELCOME:
-            self._threads, self._channel.crowded, self._distant = message.content
+            self._threads, self._channel.oversubscribed, self._distant = message.content
             self._channel.send(MASTER, Tag.HELLO)
         elif message.tag == Tag.TOGETHER:
             unpack(message.parts)(duplicate(self._channel.comm))
@@ -89,11 +89,11 @@ class RankWorker:
     def _run(self, key: int, parts: Sequence[Part]) -> None:
         if told_to_stop():
             return self._channel.send(MASTER, Tag.LEAVING)
-        if self._threads and not self._worker.terms(key).pure:
+        if self._threads and not self._worker.settings(key).pure:
             limit_threads(self._threads)
             self._threads = 0
         self._chunks += 1
-        self._prefetching = self._worker.terms(key).round_trip >= LONG_ROUND_TRIP_S
+        self._prefetching = self._worker.settings(key).round_trip >= LONG_ROUND_TRIP_S
         self._listening.release()
         try:
             self._worker.answer(key, parts)
@@ -109,15 +109,15 @@ class RankWorker:
             self._channel.send(MASTER, tag, content, parts, paced)
 
     def _pass_on(self, message: Message) -> None:
-        """Play this rank's part in the tree."""
-        terms, nodes = message.content
+        """Forward shared data to this rank's children in the broadcast tree."""
+        settings, nodes = message.content
         for rank in {message.source, MASTER}:
-            self._channel.send(rank, Tag.HAS_FUNCTION, terms.key)
+            self._channel.send(rank, Tag.HAS_FUNCTION, settings.key)
         for child, awaited in next_in_tree(self._channel.comm.rank, nodes):
             # Only a node's first rank needs the tree, and the others get just enough to reply.
             tree = nodes if awaited else [[MASTER]]
-            self._channel.send(child, Tag.FUNCTION, (terms, tree), message.parts)
-            deadline = time.monotonic() + patience(size_of(message.parts))
+            self._channel.send(child, Tag.FUNCTION, (settings, tree), message.parts)
+            deadline = time.monotonic() + delivery_timeout(size_of(message.parts))
             while awaited and time.monotonic() < deadline and child not in self._channel.failed:
                 if (news := self._receive(LISTEN_INTERVAL_S)) and news.source == child:
                     break
@@ -142,7 +142,7 @@ class RankWorker:
                     forgotten = running and message.tag == Tag.FORGET and not running.pure
                     if forgotten and running and message.content == running.key:
                         _cancel_task()
-                if time.monotonic() > cancel_at + UNWINDING_S and self._abandon:
+                if time.monotonic() > cancel_at + CLEAN_UP_S and self._abandon:
                     self.sign_off()
                     self._abandon()
                 if time.monotonic() >= cancel_at:

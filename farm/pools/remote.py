@@ -18,7 +18,7 @@ from typing import Any
 
 from farm.errors import FarmError, InputError
 from farm.pools.base import Answer, Chunk, Rules
-from farm.pools.messages import ANNOUNCE_S, Message, Tag, Terms
+from farm.pools.messages import ANNOUNCE_S, Message, Tag, TaskSettings
 from farm.pools.pickling import Part, pack, size_of, unpack, unpack_error, why_not_picklable
 from farm.pools.run import WATCH_INTERVAL_S, Dispatcher
 from farm.pools.schedule import CHUNK_BYTES
@@ -30,26 +30,26 @@ _keys = count()
 
 
 @dataclass(eq=False)
-class Ticket:
+class Assignment:
     """A chunk that is out, at one worker or, if it is pure and overdue, at several."""
 
-    crew: RemoteCrew
+    group: RemoteGroup
     chunk: Chunk
     issued_at: float = 0.0
     copies: int = 0
     closed: bool = False  # answered, or given up
 
     def close(self, worker: int, answer: Message | Answer) -> None:
-        """Deliver the first answer. A hung worker's hold on the ticket must keep no items alive."""
+        """Deliver the first answer. Drop the items, since a hung worker keeps this object."""
         if not self.closed:
             self.closed = True
-            self.crew.inbox.append((self.chunk, worker, answer))
+            self.group.inbox.append((self.chunk, worker, answer))
             self.chunk = Chunk(self.chunk.first, [])
 
     def hand_back(self, worker: int, count: int) -> None:
         """Return the chunk's last items to the run, unless a copy elsewhere may be running them."""
         if not self.closed and self.copies == 1:
-            self.crew.inbox.append((self.chunk.split_off(count), worker, Answer([], split=True)))
+            self.group.inbox.append((self.chunk.split_off(count), worker, Answer([], split=True)))
 
     def fail(self, worker: int, kind: type[Exception], reason: str) -> None:
         """Any of the chunk's tasks may have run, so all of them have failed."""
@@ -60,11 +60,11 @@ class Ticket:
 
 
 @dataclass(eq=False)
-class Seat:
+class Slot:
     """What the master knows of one worker."""
 
     number: int
-    tickets: deque[Ticket] = field(default_factory=deque)  # which it answers in this order
+    assigned: deque[Assignment] = field(default_factory=deque)  # which it answers in this order
     functions: set[int] = field(default_factory=set)
     gone: bool = False
     deadline: float = float("inf")
@@ -75,120 +75,122 @@ class RemotePool(Dispatcher):
     reading_s = 0.0  # the master's time spent copying messages in, which is not waiting
 
     def __init__(self) -> None:
-        self.seats: list[Seat] = []
+        self.slots: list[Slot] = []
         self.lock = threading.RLock()  # A program may farm from several threads.
-        self._idle: dict[Seat, None] = {}  # the longest idle first
+        self._idle: dict[Slot, None] = {}  # the longest idle first
         self._watch_at = 0.0
 
     @abstractmethod
-    def post(self, seat: Seat, tag: Tag, content: Any, parts: Sequence[Part] = ()) -> None:
+    def post(self, slot: Slot, tag: Tag, content: Any, parts: Sequence[Part] = ()) -> None:
         """Send a message to a worker."""
 
     @abstractmethod
     def next_message(self, timeout: float) -> Message | None:
-        """A message whose source is the number of a seat."""
+        """A message whose source is the number of a slot."""
 
     @abstractmethod
-    def give_up_on(self, seat: Seat) -> None:
+    def give_up_on(self, slot: Slot) -> None:
         """Deal with a worker whose task would not stop at its timeout."""
 
-    def add_seat(self) -> Seat:
-        self.seats.append(seat := Seat(len(self.seats)))
-        self._idle[seat] = None
-        return seat
+    def add_slot(self) -> Slot:
+        self.slots.append(slot := Slot(len(self.slots)))
+        self._idle[slot] = None
+        return slot
 
-    def start_from_first_seat(self) -> None:
+    def start_from_first_slot(self) -> None:
         """A run with few tasks then uses the workers that its shared data is sent to."""
         with self.lock:
-            self._idle = {seat: None for seat in self.seats if not (seat.tickets or seat.gone)}
+            self._idle = {slot: None for slot in self.slots if not (slot.assigned or slot.gone)}
 
-    def free_seat(self, crew: RemoteCrew, depth: int) -> Seat | None:
-        for seat in self._idle:
-            if seat.number < crew.workers and self.may_send(seat, crew):
-                return seat
-        for seat in self.seats[: crew.workers] if depth > 1 else ():
-            held = seat.tickets
-            if 0 < len(held) < depth and not held[0].closed and self.may_send(seat, crew):
-                return seat
+    def free_slot(self, group: RemoteGroup, depth: int) -> Slot | None:
+        for slot in self._idle:
+            if slot.number < group.workers and self.may_send(slot, group):
+                return slot
+        for slot in self.slots[: group.workers] if depth > 1 else ():
+            held = slot.assigned
+            if 0 < len(held) < depth and not held[0].closed and self.may_send(slot, group):
+                return slot
         return None
 
-    def may_send(self, seat: Seat, crew: RemoteCrew) -> bool:
+    def may_send(self, slot: Slot, group: RemoteGroup) -> bool:
         return True
 
-    def place(self, ticket: Ticket, parts: Sequence[Part], depth: int) -> None:
-        """Give a new chunk to a free worker, of which the run has made sure."""
-        while not (seat := self.free_seat(ticket.crew, depth)):  # unless another thread took it
+    def place(self, assignment: Assignment, parts: Sequence[Part], depth: int) -> None:
+        """Give a new chunk to a free worker. The run saw one, but another thread may take it."""
+        while not (slot := self.free_slot(assignment.group, depth)):
             self.listen(WATCH_INTERVAL_S)
-        self.issue(seat, ticket, parts)
+        self.issue(slot, assignment, parts)
 
-    def issue(self, seat: Seat, ticket: Ticket, parts: Sequence[Part]) -> None:
-        self._idle.pop(seat, None)
-        seat.tickets.append(ticket)
-        ticket.copies, ticket.issued_at = ticket.copies + 1, time.monotonic()
-        if ticket.crew.terms.key not in seat.functions:
-            seat.functions.add(ticket.crew.terms.key)
-            self.post_function(seat, ticket.crew)
-        self.post_chunk(seat, ticket.crew.terms.key, parts)
+    def issue(self, slot: Slot, assignment: Assignment, parts: Sequence[Part]) -> None:
+        self._idle.pop(slot, None)
+        slot.assigned.append(assignment)
+        assignment.copies, assignment.issued_at = assignment.copies + 1, time.monotonic()
+        if assignment.group.settings.key not in slot.functions:
+            slot.functions.add(assignment.group.settings.key)
+            self.post_function(slot, assignment.group)
+        self.post_chunk(slot, assignment.group.settings.key, parts)
 
-    def post_function(self, seat: Seat, crew: RemoteCrew) -> None:
-        self.post(seat, Tag.FUNCTION, (crew.terms, None), crew.function)
+    def post_function(self, slot: Slot, group: RemoteGroup) -> None:
+        self.post(slot, Tag.FUNCTION, (group.settings, None), group.function)
 
-    def post_chunk(self, seat: Seat, key: int, parts: Sequence[Part]) -> None:
-        self.post(seat, Tag.CHUNK, (key, False), parts)
+    def post_chunk(self, slot: Slot, key: int, parts: Sequence[Part]) -> None:
+        self.post(slot, Tag.CHUNK, (key, False), parts)
 
     def listen(self, timeout: float) -> bool:
         """Take in one message, if there is one. Deadlines are checked only in silence."""
         if message := self.next_message(timeout):
-            if not (seat := self.seats[message.source]).gone:
-                self.handle(seat, message)
+            if not (slot := self.slots[message.source]).gone:
+                self.handle(slot, message)
         elif (now := time.monotonic()) > self._watch_at:
             self._watch_at = now + WATCH_INTERVAL_S
             self.watch(now)
         return message is not None
 
-    def handle(self, seat: Seat, message: Message) -> None:
+    def handle(self, slot: Slot, message: Message) -> None:
         if message.tag == Tag.STARTED:
-            timeout = seat.tickets[0].crew.terms.timeout or 0.0
-            seat.deadline = time.monotonic() + ANNOUNCE_S + timeout + STOPPING_S
+            timeout = slot.assigned[0].group.settings.timeout or 0.0
+            slot.deadline = time.monotonic() + ANNOUNCE_S + timeout + STOPPING_S
         elif message.tag == Tag.HANDED_BACK:
-            seat.tickets[0].hand_back(seat.number, message.content)
+            slot.assigned[0].hand_back(slot.number, message.content)
         elif message.tag == Tag.ANSWER:
-            seat.tickets.popleft().close(seat.number, message)
-            seat.deadline = float("inf")
-            if not seat.tickets:
-                self._idle[seat] = None
+            slot.assigned.popleft().close(slot.number, message)
+            slot.deadline = float("inf")
+            if not slot.assigned:
+                self._idle[slot] = None
 
     def watch(self, now: float) -> None:
-        for seat in self.seats:
-            if now > seat.deadline:
-                seat.deadline, ticket = float("inf"), seat.tickets[0]
-                reason = f"the task went on past its timeout of {ticket.crew.terms.timeout:g} s"
-                ticket.fail(seat.number, TimeoutError, reason)
-                self.give_up_on(seat)
+        for slot in self.slots:
+            if now > slot.deadline:
+                slot.deadline, assignment = float("inf"), slot.assigned[0]
+                reason = (
+                    f"the task went on past its timeout of {assignment.group.settings.timeout:g} s"
+                )
+                assignment.fail(slot.number, TimeoutError, reason)
+                self.give_up_on(slot)
 
-    def vacate(self, seat: Seat, reason: str | None, gone: bool) -> None:
+    def take_back(self, slot: Slot, reason: str | None, gone: bool) -> None:
         """Take back a worker's chunks. `reason` says how it died, if its tasks may have run."""
-        for ticket in seat.tickets:
-            if reason and not ticket.crew.terms.pure:
-                ticket.fail(seat.number, FarmError, reason)
+        for assignment in slot.assigned:
+            if reason and not assignment.group.settings.pure:
+                assignment.fail(slot.number, FarmError, reason)
             else:
-                ticket.close(seat.number, Answer([]))
-        seat.tickets.clear()
-        seat.functions.clear()
-        seat.gone, seat.deadline = gone, float("inf")
-        self._idle.pop(seat, None)
+                assignment.close(slot.number, Answer([]))
+        slot.assigned.clear()
+        slot.functions.clear()
+        slot.gone, slot.deadline = gone, float("inf")
+        self._idle.pop(slot, None)
         if not gone:
-            self._idle[seat] = None
+            self._idle[slot] = None
 
-    def release(self, crew: RemoteCrew) -> None:
+    def release(self, group: RemoteGroup) -> None:
         """A run has ended."""
-        for seat in self.seats:
-            if crew.terms.key in seat.functions:
-                seat.functions.remove(crew.terms.key)
-                self.post(seat, Tag.FORGET, crew.terms.key)
+        for slot in self.slots:
+            if group.settings.key in slot.functions:
+                slot.functions.remove(group.settings.key)
+                self.post(slot, Tag.FORGET, group.settings.key)
 
 
-class RemoteCrew:
+class RemoteGroup:
     queues_chunks = False
 
     def __init__(self, pool: RemotePool, task: Callable[[Any], Any], rules: Rules) -> None:
@@ -198,12 +200,14 @@ class RemoteCrew:
         except Exception as error:
             raise InputError(f"the function cannot be pickled: {error}") from error
         self.pool, self.task = pool, task
-        pool.start_from_first_seat()
+        pool.start_from_first_slot()
         self.workers = min(pool.workers, rules.workers or pool.workers)
         self.round_trip, self.shared_bytes = pool.round_trip, size_of(self.function)
         place = (None, []) if rules.pure else (os.getcwd(), sys.path[:])  # noqa: PTH109
         pace = pool.round_trip, hand_back_seconds(rules, pool.round_trip)
-        self.terms = Terms(next(_keys), *pace, rules.timed, rules.timeout, rules.pure, *place)
+        self.settings = TaskSettings(
+            next(_keys), *pace, rules.timed, rules.timeout, rules.pure, *place
+        )
         self.inbox: deque[tuple[Chunk, int, Message | Answer]] = deque()
         self.waited_s = self.slowest_s = 0.0
         self.last_size = CHUNK_BYTES  # of a chunk; until one is known, it is taken to be large
@@ -211,10 +215,10 @@ class RemoteCrew:
 
     def has_room(self, depth: int) -> bool:
         with self.pool.lock:
-            return self.pool.free_seat(self, depth) is not None
+            return self.pool.free_slot(self, depth) is not None
 
     def send(self, chunk: Chunk, depth: int, divisible: bool) -> None:
-        ticket = Ticket(self, chunk)
+        assignment = Assignment(self, chunk)
         try:
             parts = pack(chunk.items)
             while divisible and size_of(parts) > 2 * CHUNK_BYTES and len(chunk.items) > 1:
@@ -223,13 +227,13 @@ class RemoteCrew:
                 parts = pack(chunk.items)
         except Exception as error:
             if len(chunk.items) == 1:
-                return ticket.fail(0, InputError, f"the item cannot be pickled: {error}")
+                return assignment.fail(0, InputError, f"the item cannot be pickled: {error}")
             bad = (index for index, item in enumerate(chunk.items) if why_not_picklable(item))
             chunk.items = chunk.items[: max(1, next(bad, 1))]
             return self.send(chunk, depth, divisible)
         chunk.size = size_of(parts)
         with self.pool.lock:
-            self.pool.place(ticket, parts, depth)
+            self.pool.place(assignment, parts, depth)
         self.last_size = chunk.size
 
     def receive(self, timeout: float) -> tuple[Chunk, Answer] | None:
@@ -250,7 +254,7 @@ class RemoteCrew:
     def _read(self, message: Message) -> Answer:
         done, errors, start, seconds, loading_s = message.content
         parts, times = message.parts, array("f")
-        if self.terms.timed:
+        if self.settings.timed:
             times.frombytes(parts[0])
             parts = parts[1:]
         errors = {index: unpack_error(*packed) for index, packed in errors.items()}

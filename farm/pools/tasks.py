@@ -44,7 +44,7 @@ class Watchdog:
         self._watched = items, time.monotonic() + seconds
         self._begun.set()
 
-    def rest(self) -> None:
+    def unwatch(self) -> None:
         """Nothing is handed back after this returns."""
         with self._lock:
             self._watched = None

@@ -17,7 +17,7 @@ lazy from threadpoolctl import threadpool_limits
 
 from farm.errors import FarmError
 from farm.pools.base import Answer
-from farm.pools.messages import ANNOUNCE_S, Tag, Terms
+from farm.pools.messages import ANNOUNCE_S, Tag, TaskSettings
 from farm.pools.pickling import Part, pack, pack_error, unpack, why_not_picklable
 from farm.pools.tasks import Watchdog, run_chunk, stuck_seconds
 
@@ -35,7 +35,7 @@ _serving = threading.Event()
 
 
 def in_worker() -> bool:
-    """Whether this process runs another's tasks."""
+    """Whether this process is a worker of some pool."""
     return _serving.is_set()
 
 
@@ -69,19 +69,19 @@ class Worker:
         self, name: str, reply: Callable[[Tag, Any, Sequence[Part]], None], threaded: bool = True
     ) -> None:
         """`threaded` says whether a second thread may call `reply`."""
-        self.running: Terms | None = None
+        self.running: TaskSettings | None = None
         self._name, self._reply = name, reply
-        self._packed: dict[int, tuple[Terms, Sequence[Part]]] = {}
+        self._packed: dict[int, tuple[TaskSettings, Sequence[Part]]] = {}
         self._loaded: dict[int, Callable[[Any], Any]] = {}
         self._watchdog = Watchdog(lambda count: reply(Tag.HANDED_BACK, count, ()))
         self._threaded, self._announce_at = threaded, 0.0
         _serving.set()
         signal.signal(CANCEL_SIGNAL, self._cancel)
 
-    def keep(self, terms: Terms, parts: Sequence[Part]) -> None:
-        self._packed.setdefault(terms.key, (terms, parts))
+    def keep(self, settings: TaskSettings, parts: Sequence[Part]) -> None:
+        self._packed.setdefault(settings.key, (settings, parts))
 
-    def terms(self, key: int) -> Terms:
+    def settings(self, key: int) -> TaskSettings:
         return self._packed[key][0]
 
     def forget(self, key: int) -> None:
@@ -90,44 +90,44 @@ class Worker:
 
     def answer(self, key: int, parts: Sequence[Part]) -> None:
         """Run a chunk and send its answer."""
-        terms = self.terms(key)
+        settings = self.settings(key)
         loading_s, began = 0.0, time.perf_counter()
         try:
             if key not in self._loaded:
                 self._loaded[key] = self._load(*self._packed[key])
                 loading_s, began = time.perf_counter() - began, time.perf_counter()
             items, self._announce_at = iter(unpack(parts)), 0.0
-            if self._threaded and length_hint(items) > 1 and isfinite(terms.hand_back_s):
-                self._watchdog.watch(items, stuck_seconds(terms.hand_back_s))
+            if self._threaded and length_hint(items) > 1 and isfinite(settings.hand_back_s):
+                self._watchdog.watch(items, stuck_seconds(settings.hand_back_s))
             try:
-                self.running = terms
-                answer = run_chunk(self._loaded[key], items, terms.hand_back_s, terms.timed)
+                self.running = settings
+                answer = run_chunk(self._loaded[key], items, settings.hand_back_s, settings.timed)
             finally:
                 self.running = None
         except BaseException as error:
             answer = Answer([None], {0: error}, time.time(), times=[0.0])
-        self._watchdog.rest()
+        self._watchdog.unwatch()
         results = _packed_results(answer)
-        if terms.timed:  # Each task bears its share of the pickling.
+        if settings.timed:  # The time for pickling is divided among the tasks.
             share = (time.perf_counter() - began - answer.seconds) / len(answer.results)
             results.insert(0, array("f", [each + share for each in answer.times]).tobytes())
         errors = {index: pack_error(error, self._name) for index, error in answer.errors.items()}
-        if not terms.pure:
+        if not settings.pure:
             for stream in (sys.stdout, sys.stderr):
                 with suppress(AttributeError, OSError, ValueError):
                     stream.flush()
         figures = len(answer.results), errors, answer.start, answer.seconds, loading_s
         self._reply(Tag.ANSWER, figures, results)
 
-    def _load(self, terms: Terms, parts: Sequence[Part]) -> Callable[[Any], Any]:
-        if terms.folder:
+    def _load(self, settings: TaskSettings, parts: Sequence[Part]) -> Callable[[Any], Any]:
+        if settings.folder:
             with suppress(OSError):  # Another node may lack it.
-                os.chdir(terms.folder)
-            sys.path[:] = dict.fromkeys([*terms.path, *sys.path])
+                os.chdir(settings.folder)
+            sys.path[:] = dict.fromkeys([*settings.path, *sys.path])
         task, initializer = unpack(parts)
         if initializer:
             initializer()
-        return partial(self._run_with_timeout, terms.timeout, task) if terms.timeout else task
+        return partial(self._run_with_timeout, settings.timeout, task) if settings.timeout else task
 
     def _run_with_timeout(self, seconds: float, task: Callable[[Any], Any], item: Any) -> Any:
         """The master keeps the time as well, for a task that no signal can stop."""

@@ -44,7 +44,6 @@ def scaling_table(rows: Sequence[ScalingRow]) -> Rows:
 
 
 def write_scaling_page(path: AnyPath, rows: Sequence[ScalingRow], lead: str) -> None:
-
     sections: list[page.Section] = []
     for name, group in by_scaling(rows).items():
         title = f"{name.capitalize()} scaling"

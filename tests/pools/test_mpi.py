@@ -89,7 +89,7 @@ def test_the_job_outlives_a_killed_worker_under_ulfm(faulty):
 
 
 @pytest.mark.parametrize("size", ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"])
-def test_separate_copies_are_refused_with_the_cure(launch, size):
+def test_separate_copies_are_refused_with_the_right_command(launch, size):
     done = launch("run", env=os.environ | {size: "4"})
     assert done.returncode == 2
     assert done.stderr.count("\n") == 1

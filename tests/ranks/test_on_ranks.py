@@ -78,7 +78,7 @@ def test_a_distant_ranks_large_results_wait_for_the_go_ahead(on_master, monkeypa
     def check(pool):
         pool.drain()
         for rank in range(1, pool.ranks):
-            pool.channel.send(rank, Tag.WELCOME, (1, pool.channel.crowded, True))
+            pool.channel.send(rank, Tag.WELCOME, (1, pool.channel.oversubscribed, True))
         heads, start = [], pool.channel._start
         monkeypatch.setattr(
             pool.channel, "_start", lambda *sent: (heads.append(sent[1]), start(*sent))
