@@ -5,26 +5,19 @@ The string being matched may go on with any colour that the dictionary has after
 choice is a key, its cost above the code that it leads to, and the least key wins.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from farm.kernels.jit import helper, kernel
 from farm.kernels.motion import RUN
+from farm.kernels.shortlists import LENGTH, empty_list, nearest_listed, new_lists, put_on_list
 
 CODE_BITS = 12
 MAX_COST = (1 << 18) - 1
-# The rows of a plan. A point is two numbers: y above x in 16 bits each, then z.
+# The rows of a plan. Points are as in `kernels.shortlists`.
 TARGET_XY, TARGET_Z, HOLD_KEY, RESTART_KEY = range(4)
 
 _CODES = 1 << CODE_BITS
-# How many colours are compared after a string. Others are found only if they are the best.
-_CHILDREN = 8
 _BUCKETS, _SCRAMBLE, _NO_STRING = 2 * _CODES, 0x9E3779B1, -1
-_NO_CHILD = 1 << 13  # A coordinate far from every colour.
 _NO_HOLD = MAX_COST << CODE_BITS  # Added to a key, it makes it lose.
 _CHECKED_BYTES = 384  # How often a full dictionary is judged.
 _CODE, _FREE, _WIDTH, _SIZE, _BITS, _COUNT = range(6)
@@ -32,54 +25,10 @@ _CODE, _FREE, _WIDTH, _SIZE, _BITS, _COUNT = range(6)
 Encoder = tuple[np.ndarray, ...]
 
 
-@intrinsic
-def _best_child(typing: Any, nodes: Any, code: Any, xy: Any, z: Any) -> Any:
-    """The least key among the children of a string, for a pixel at the point (xy, z).
-
-    A node is one cache line: each child's x and y, then each child's z and code. LLVM does not
-    vectorise so short a loop, and `kernels.lanes` is eight times too wide.
-    """
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        int32 = ir.IntType(32)
-        ints, halves = ir.VectorType(int32, _CHILDREN), ir.VectorType(ir.IntType(16), 2 * _CHILDREN)
-
-        def pick(vector: Any, order: Any) -> Any:
-            return builder.shuffle_vector(vector, vector, ints(list(order)))
-
-        def least(a: Any, b: Any) -> Any:
-            return builder.select(builder.icmp_signed("<", a, b), a, b)
-
-        data = context.make_array(nodes)(context, builder, values[0]).data
-        node = builder.bitcast(data, ints.as_pointer())
-        node = builder.gep(node, [builder.add(values[1], values[1])], source_etype=ints)
-        pairs, rest = (
-            builder.load(builder.gep(node, [int32(half)], source_etype=ints), align=4, typ=ints)
-            for half in (0, 1)
-        )
-        xy, z = (
-            pick(builder.insert_element(ints(None), value, int32(0)), [0] * _CHILDREN)
-            for value in values[2:]
-        )
-        steps = builder.sub(builder.bitcast(pairs, halves), builder.bitcast(xy, halves))
-        steps = builder.sext(steps, ir.VectorType(int32, 2 * _CHILDREN))
-        squares, dz = builder.mul(steps, steps), builder.sub(builder.ashr(rest, ints(16)), z)
-        cost = builder.add(*(pick(squares, range(n, 2 * _CHILDREN, 2)) for n in (0, 1)))
-        cost = least(builder.add(cost, builder.mul(dz, dz)), ints(MAX_COST))
-        keys = builder.shl(cost, ints(CODE_BITS))
-        keys = builder.or_(keys, builder.and_(rest, ints(_CODES - 1)))
-        for span in (4, 2, 1):
-            keys = least(keys, pick(keys, [lane ^ span for lane in range(_CHILDREN)]))
-        return builder.extract_element(keys, int32(0))
-
-    return types.int32(nodes, types.intp, types.int32, types.int32), lower
-
-
 @helper
 def start_encoder(depth: int) -> Encoder:
     """An encoder for indices of `depth` bits, with an empty dictionary."""
-    lines = np.empty((_CODES + 1) * 2 * _CHILDREN, np.int32)
-    nodes = lines[-np.int64(lines.ctypes.data) % 64 // 4 :]
+    nodes = new_lists(_CODES)
     holds, births = np.empty(_CODES, np.int32), np.empty(_CODES, np.uint8)
     symbols, state = np.empty(_CODES, np.uint8), np.zeros(6, np.int64)
     clear = 1 << depth
@@ -93,8 +42,7 @@ def start_encoder(depth: int) -> Encoder:
 
 @helper
 def _forget(nodes: np.ndarray, holds: np.ndarray, births: np.ndarray, code: np.uint64) -> None:
-    for slot in range(np.uint64(2 * _CHILDREN)):
-        nodes[code * np.uint64(2 * _CHILDREN) + slot] = _NO_CHILD
+    empty_list(nodes, code)
     holds[code], births[code] = _NO_HOLD, 0
 
 
@@ -117,19 +65,19 @@ def encode_row(
 ) -> None:
     """Choose a row of `indices` by its `plan`, and write the codes of the strings that end in it.
 
-    `points` (K x 2) are the palette's, and hold is the index K.
+    `points` (3 x K) are the palette's, and hold is the index K.
     """
     nodes, holds, births, symbols, strings, state = encoder
     code, free, width = np.uint64(state[_CODE]), state[_FREE], state[_WIDTH]
     size, bits, count = state[_SIZE], state[_BITS], state[_COUNT]
-    clear, hold = 1 << depth, len(points)
+    clear, hold = 1 << depth, points.shape[1]
     for x in range(np.uint64(len(indices))):
         if not active[x // np.uint64(RUN)] and holds[code] != _NO_HOLD:
             code, indices[x] = np.uint64(holds[code]), hold
             continue
         restart = plan[RESTART_KEY, x]
         xy, z = plan[TARGET_XY, x], plan[TARGET_Z, x]
-        key: Any = _best_child(nodes, code, xy, z)  # type: ignore[call-arg]
+        key = nearest_listed(nodes, code, xy, z, CODE_BITS, MAX_COST)
         key = min(key, np.int32(plan[HOLD_KEY, x] + holds[code]))
         if key < restart:
             code = np.uint64(key & (_CODES - 1))
@@ -148,10 +96,8 @@ def encode_row(
             if np.int64(index) == hold:
                 holds[code] = free
             else:  # The newest child replaces the oldest.
-                slot = code * np.uint64(2 * _CHILDREN) + births[code] % np.uint64(_CHILDREN)
+                put_on_list(nodes, code, births[code] & LENGTH - 1, points, index, free)
                 births[code] += 1
-                nodes[slot] = points[index, 0]
-                nodes[slot + np.uint64(_CHILDREN)] = points[index, 1] << 16 | free
             width += free == 1 << width
             free += 1
         else:

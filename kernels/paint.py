@@ -23,10 +23,8 @@ from farm.kernels.lanes import (
     lane_numbers,
     load,
     magnitude,
-    mask_bits,
     maximum,
     minimum,
-    spread,
     store,
     to_float,
     to_int,
@@ -44,8 +42,16 @@ from farm.kernels.lzw import (
     start_encoder,
 )
 from farm.kernels.motion import LIFE_UNIT, MAX_MOTION, REST_FRAMES, RESTING, RUN
-from farm.kernels.nearest import search
 from farm.kernels.screen import DRIFTED, REFINED, STILL, show_row
+from farm.kernels.shortlists import (
+    CELL_SLOTS,
+    INDEX_BITS,
+    NO_CELL,
+    cell_list,
+    cell_numbers,
+    nearest_listed,
+    new_lists,
+)
 
 _EXTRA_CALM = np.float32(1.8)  # For a source that has not moved at all.
 _REACH, _DRIFTED_REACH = 3.0, 0.3  # How far calm may draw a pixel, in units of the limit.
@@ -57,6 +63,8 @@ _MAX_SLACK = MAX_COST // 2  # With more, a string that does not exist could win.
 _FAR = -4000.0  # A coordinate far from every colour.
 _ACROSS, _DOWN = 49471, 37345  # Multiples of these, in 16 bits, spread evenly over the plane.
 _FROZEN = -1  # The motion of a pixel that must be held.
+_FARTHEST = (1 << 31 - INDEX_BITS) - 1  # The greatest squared distance that a key can hold.
+_HOLD_COST, _SLACK, _CELL, _PLAN_ROWS = range(4, 8)  # The rows of `plan` after the encoder's.
 _SOURCE, _SHOWN, _MOTION, _LIFE = range(4)  # The rows of `inputs`.
 # The rows of `notes`, which pass from one row of pixels to the next. The first three are RGB.
 _WANTED, _ERROR, _BIAS, _CONTRAST, _NOTES = 0, 3, 6, 9, 10
@@ -73,6 +81,7 @@ class Costs(NamedTuple):
     dither: np.float32  # The share of a pixel's error that is passed on.
     max_error: np.float32  # In levels. More would smear a colour that the palette lacks.
     pattern: np.float32  # The size, in levels, of the pattern that keeps dither from striping.
+    cell: np.float32  # The side of the cells that share a shortlist of colours.
 
 
 @lane_helper
@@ -105,11 +114,6 @@ def _blurred(notes: np.ndarray, at: int) -> Lanes:
 
 
 @lane_helper
-def _key(cost: Lanes, most: int) -> Lanes:
-    return to_int(minimum(cost, most)) << CODE_BITS
-
-
-@lane_helper
 def _tolerance(inputs: np.ndarray, notes: np.ndarray, at: int, costs: Costs) -> Lanes:
     """More where detail hides errors, and none where earlier choices have moved the mean."""
     pitch = inputs.shape[1]
@@ -134,8 +138,6 @@ def _plan_row(
     notes: np.ndarray,
     phase: int,
     axes: np.ndarray,
-    codebook: np.ndarray,
-    hold: int,
     costs: Costs,
     plan: np.ndarray,
 ) -> None:
@@ -183,14 +185,29 @@ def _plan_row(
         held = where(frozen, -1.0, fma(dx, dx, fma(dy, dy, dz * dz)) - favour + 1.0)
         held = where((shown >= 0) & (source < 0), np.inf, held)
 
-        index, cost = spread(hold), held
-        if mask_bits(held > 0):
-            nearest, distance = search(codebook, x, y, z, spread(0.0), False)
-            index, cost = where(distance < held, nearest, index), minimum(distance, held)
         store(plan, TARGET_XY * pitch + at, to_int(y) << 16 | to_int(x) & 0xFFFF)
         store(plan, TARGET_Z * pitch + at, to_int(where(source == 0, _FAR, z)))
-        store(plan, HOLD_KEY * pitch + at, _key(held, MAX_COST))
-        store(plan, RESTART_KEY * pitch + at, _key(cost + slack + 2.0, MAX_COST - 1) | index)
+        store(plan, HOLD_KEY * pitch + at, to_int(minimum(held, MAX_COST)) << CODE_BITS)
+        store(plan, _HOLD_COST * pitch + at, to_int(minimum(held, _FARTHEST + 1)))
+        store(plan, _SLACK * pitch + at, to_int(slack + 2.0))
+        store(plan, _CELL * pitch + at, where(frozen, NO_CELL, cell_numbers(x, y, z, costs.cell)))
+
+
+@lane_helper
+def _plan_restarts(
+    plan: np.ndarray, width: int, points: np.ndarray, side: float, grid: tuple[np.ndarray, ...]
+) -> None:
+    """Find the best index to start a new string with, and what that costs."""
+    lists, owners, keys = grid
+    hold = points.shape[1]
+    for x in range(np.uint64(width)):
+        best = np.int64(plan[_HOLD_COST, x]) << INDEX_BITS | hold
+        if plan[_CELL, x] != NO_CELL:
+            number = cell_list(lists, owners, plan[_CELL, x], side, points, keys)
+            xy, z = plan[TARGET_XY, x], plan[TARGET_Z, x]
+            best = min(best, nearest_listed(lists, number, xy, z, INDEX_BITS, _FARTHEST))
+        cost = min((best >> INDEX_BITS) + plan[_SLACK, x], MAX_COST - 1)
+        plan[RESTART_KEY, x] = cost << CODE_BITS | best & 255
 
 
 @lane_helper
@@ -232,8 +249,7 @@ def paint_patch(
     left: int,
     axes: np.ndarray,
     colors: np.ndarray,
-    codebook: np.ndarray,
-    hold: int,
+    points: np.ndarray,
     depth: int,
     costs: Costs,
     indices: np.ndarray,
@@ -241,20 +257,19 @@ def paint_patch(
 ) -> int:
     """Choose the H x W `indices` of the patch at `top` and `left`, show them, and encode them.
 
-    All planes are cut to the patch. `axes` (3 x 3, whole numbers) turn a
-    colour into a point. The palette is given as 256 packed `colors` and as a `codebook` of points;
-    `hold` is the index after its last, and `depth` the bits of an index. Returns the bytes of LZW
-    codes in `out`.
+    All planes are cut to the patch. `axes` (3 x 3, whole numbers) turn a colour into a point. The
+    palette is given as 256 packed `colors` and as 3 x K `points`. The index K holds a pixel, and
+    an index has `depth` bits. Returns the number of bytes of LZW codes in `out`.
     """
     height, width = indices.shape
     pitch = width + -width % LANES + LANES
-    inputs, plan = np.zeros((4, pitch), np.int32), np.empty((4, pitch), np.int32)
+    inputs, plan = np.zeros((4, pitch), np.int32), np.zeros((_PLAN_ROWS, pitch), np.int32)
     notes = np.zeros(LANES + _NOTES * pitch, np.float32)
-    points, painted = np.empty((hold, 2), np.int32), np.empty(width, np.int32)
-    for index in range(hold):
-        points[index, 0] = int(codebook[1, index]) << 16 | int(codebook[0, index]) & 0xFFFF
-        points[index, 1] = codebook[2, index]
+    painted, keys = np.empty(width, np.int32), np.empty(points.shape[1], np.uint32)
+    grid = new_lists(CELL_SLOTS), np.full(CELL_SLOTS, NO_CELL, np.int32), keys
     encoder = start_encoder(depth)
+    for x in range(pitch):
+        inputs[_LIFE, x] = LIFE_UNIT
     for y in range(height):
         shown, runs = screen[y], active[y]
         _copy(frame[y], inputs[_SOURCE])
@@ -265,10 +280,9 @@ def paint_patch(
             if not runs[start // RUN]:
                 for x in range(RUN):
                     inputs[_MOTION, np.uint64(start + x)] = _FROZEN
-        for x in range(width, pitch - LANES):  # Spare lanes must not widen the search.
-            inputs[_SHOWN, x], inputs[_LIFE, x] = inputs[_SOURCE, width - 1], LIFE_UNIT
         phase = left * _ACROSS + (top + y) * _DOWN
-        _plan_row(inputs, notes, phase, axes, codebook, hold, costs, plan)
+        _plan_row(inputs, notes, phase, axes, costs, plan)
+        _plan_restarts(plan, width, points, costs.cell, grid)
         encode_row(encoder, plan, runs, points, depth, indices[y], out)
         show_row(indices[y], colors, painted, shown)
         _copy(shown, inputs[_SHOWN])

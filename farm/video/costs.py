@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from farm.kernels.paint import Costs
+from farm.kernels.shortlists import LEAST_CELL_SIDE
 from farm.video.options import VideoOptions
 from farm.video.patches import MAX_COLORS
 
@@ -20,6 +21,7 @@ _NEARLY_EXACT = 0.15  # Graphics that the palette holds better than this would o
 _CALM = 1.2  # What changing a still pixel costs, against the same error for one frame.
 _GAIN = 1.7  # A resting pixel is refined if that gains this many times the palette's error.
 _DITHER = 0.38
+_CELL = 3.0  # Pixels this many typical errors apart choose among the same eight colours.
 # Diffusion that only goes downwards makes stripes once the error is above this many levels.
 _STRIPED = 10.0
 
@@ -49,5 +51,6 @@ def patch_costs(options: VideoOptions, error: float, pixels: int) -> Costs:
         "dither": dither,
         "max_error": max(16, 2 * math.sqrt(error)),
         "pattern": 1.5 * dither * max(math.sqrt(error) - _STRIPED, 0) / (1 + 2 * roughness),
+        "cell": max(_CELL * math.sqrt(error * _LEVEL_SQUARED), LEAST_CELL_SIDE),
     }
     return Costs(**{name: np.float32(value) for name, value in costs.items()})

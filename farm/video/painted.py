@@ -62,7 +62,7 @@ def paint_clip(
     view = next(_views(opening, options, ahead))[0]
     yield screen.show(frames.take(), steps.take(), view)
     del view, opening
-    task = partial(_paint_segment, options, screen.painter.palettes.first, ahead)
+    task = partial(_paint_segment, options, screen.painter.first, ahead)
     working = pixels * ((length + ahead) * _VIEW_BYTES + _PAINTER_BYTES)
     for parts in pool.map(
         task, segments, items_ahead(pool, pixels * length * _HELD_BYTES, working)

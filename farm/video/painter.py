@@ -4,16 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farm.color.clusters import make_codebook
 from farm.kernels.motion import RESTING, RUN, mark_runs
 from farm.kernels.paint import paint_patch
 from farm.kernels.screen import REFINED, mark_stale, retire
 from farm.media.gif import index_bits
 from farm.video.costs import palette_size, patch_costs
 from farm.video.options import VideoOptions
-from farm.video.patch_palette import Axes, Palette, PatchPalettes, Samples
-from farm.video.patches import MAX_COLORS, Patch, clear, code_buffer, exact_patch, padded
-from farm.video.planes import Box, active_runs, box_round, few_colors, is_flat
+from farm.video.patch_palette import Axes, Palette, Samples
+from farm.video.patches import Patch, clear, code_buffer, exact_patch, padded
+from farm.video.planes import Box, active_runs, box_round, few_colors, is_flat, unpack
 
 _REFINED_SHARE = 0.1  # A smaller part of the screen is not worth a palette of its own.
 _POLISHED_BYTES = 8000  # Above this, a tighter box or a shorter table saves too little to try.
@@ -38,7 +37,7 @@ class Painter:
 
     def __init__(self, shape: tuple[int, ...], options: VideoOptions, first: Palette | None):
         self.screen, self._options = np.zeros(shape, np.int32), options
-        self.palettes = PatchPalettes(palette_size(options), first)
+        self.first, self._count = first, palette_size(options)
         self._axes = Axes(options.metric)
         self._allowed: set[int] = set()
         self._moved: np.ndarray | None = None  # The runs in which the last frame's source moved.
@@ -59,7 +58,7 @@ class Painter:
             self._mark_refined(view, moved, motion)
             patch, error = self._approximate(view, motion)
         self._moved = moved
-        self.palettes.first = self.palettes.first or Palette(patch.colors, error)
+        self.first = self.first or Palette(patch.colors, error)
         return patch
 
     def follow(self, patch: Patch, motion: np.ndarray) -> None:
@@ -98,11 +97,12 @@ class Painter:
             return exact_patch(before, before, box, cleared), 0.0  # type: ignore[return-value]
         colors, error = self._palette(view, (aim, before, life), active)
         costs = patch_costs(self._options, error, self.screen.size)
-        codebook, depth = make_codebook(self._axes.points(colors)), index_bits(len(colors) + 1)
+        points = self._axes.place(unpack(colors)).T.astype(np.int32, order="C")
+        depth = index_bits(len(colors) + 1)
         after, indices, codes = before.copy(), np.empty(aim.shape, np.uint8), code_buffer(aim.size)
         size = paint_patch(
             *(aim, after, motion, life, active, box.top, box.left, self._axes.matrix),
-            *(padded(colors), codebook, len(colors), depth, costs, indices, codes),
+            *(padded(colors), points, depth, costs, indices, codes),
         )
         patch = Patch(box.top, box.left, indices, colors, codes[:size].copy(), cleared)
         # With a palette that stays, many pixels could be held or painted to the same effect.
@@ -114,17 +114,14 @@ class Painter:
 
     def _palette(self, view: View, planes: tuple[np.ndarray, ...], active: np.ndarray) -> Palette:
         aim, _, life = planes
-        count = self.palettes.count
+        count = self._count
         exact = few_colors(aim, count) if view.palette is None else None
         # Any small part of a photograph has few colours, but they would not be worth a table.
         if exact is not None and (is_flat(aim) or few_colors(view.aim, count) is not None):
             return Palette(exact, 0.0)
         resting = life[:, ::RUN][active] == RESTING
-        lasting = self.palettes.first is None or resting.mean() > 0.5
+        lasting = self.first is None or resting.mean() > 0.5
         samples = Samples(planes, active, lasting and view.palette is None, self._axes)
-        if (colors := view.palette) is None:
-            return self.palettes.choose(samples)
-        if len(colors) > MAX_COLORS:
-            uses = np.bincount(samples.labels(colors), minlength=len(colors))
-            colors = np.delete(colors, uses.argmin())
-        return samples.judge(colors)
+        if view.palette is None:
+            return samples.choose(count, self.first)
+        return samples.adopt(view.palette)

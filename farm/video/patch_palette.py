@@ -8,20 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farm.color.clusters import WeightedColors, merge_clusters
+from farm.color.clusters import WeightedColors
 from farm.color.design import design_centres
 from farm.color.summary import summarise_colors
 from farm.kernels.motion import RUN
 from farm.kernels.screen import SPARE_SAMPLES, sample_stale
+from farm.video.patches import MAX_COLORS
 from farm.video.planes import pack, unpack
 
 _PERCEPTUAL_AXES = [[4, 7, 1], [5, -4, 0], [1, 3, -6]]
 _SAMPLES, _EFFORT = 8192, 1
 # A clip's first frame, or one that comes to rest, may stay up to its end.
 _LASTING_SAMPLES, _LASTING_EFFORT = 65_536, 4
-# A warm start is dropped if it is this much worse than the last fresh one, or this share is unused.
-_WORSE, _UNUSED = 1.2, 0.1
-_RENEWED = 0.06  # The share of the entries that a warm start draws anew.
 # A patch of fewer pixels would spend a tenth of its bytes or more on a full colour table.
 _SMALL = 8192
 _PIXELS_PER_COLOR, _FEWEST_COLORS = 16, 16
@@ -47,13 +45,19 @@ class Axes:
         rows = _PERCEPTUAL_AXES if metric == "perceptual" else 6 * np.eye(3)
         self.matrix, self._inverse = np.array(rows, np.float32), np.linalg.inv(rows).round(12)
 
-    def points(self, colors: np.ndarray) -> np.ndarray:
-        """From N packed colours."""
-        return unpack(colors) @ self.matrix.T
+    def place(self, levels: np.ndarray) -> np.ndarray:
+        """The points of N x 3 levels."""
+        return _transformed(levels, self.matrix)
 
     def colors(self, points: np.ndarray) -> np.ndarray:
-        levels = (points[:, None, :3] * self._inverse).sum(axis=2)  # BLAS rounds by the CPU.
-        return pack(np.rint(levels).clip(0, 255).astype(np.uint8))
+        """The packed colours nearest to N points."""
+        return pack(np.rint(_transformed(points, self._inverse)).clip(0, 255).astype(np.uint8))
+
+
+def _transformed(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """A matrix product that rounds alike on every processor, which that of BLAS does not."""
+    first, second, third = (matrix[:, axis, None] * rows[:, axis] for axis in range(3))
+    return (first + second + third).T
 
 
 class Samples:
@@ -63,81 +67,47 @@ class Samples:
         self, planes: tuple[np.ndarray, ...], active: np.ndarray, lasting: bool, axes: Axes
     ) -> None:
         frame, screen, life = planes
-        self.area, self.axes = int(np.count_nonzero(active)) * RUN, axes
-        self.lasting = lasting
+        self.area, self._axes = int(np.count_nonzero(active)) * RUN, axes
+        self._effort = _LASTING_EFFORT if lasting else _EFFORT
         period = max(1, self.area // (_LASTING_SAMPLES if lasting else _SAMPLES))
         colors = np.empty(self.area // period + SPARE_SAMPLES, np.int32)
         weights = np.empty(len(colors), np.float32)
         count = sample_stale(frame, screen, life, active, period, colors, weights)
-        self.colors, self.weights = colors[:count], weights[:count]
-        self.points = WeightedColors(axes.points(self.colors), self.weights)
+        summary = summarise_colors(unpack(colors[:count]), weights[:count], self._effort)
+        self._levels = summary.colors[:, :3]
+        self._points = WeightedColors(axes.place(self._levels), summary.weights)
 
-    def labels(self, palette: np.ndarray) -> np.ndarray:
-        return self.points.assign(self.axes.points(palette))[0]
-
-    def errors(self, chosen: np.ndarray) -> np.ndarray:
-        """Each sample's squared error in levels, given the packed colour that it takes."""
-        steps = np.square(chosen.view(np.uint8).astype(np.float32) - self.colors.view(np.uint8))
-        return steps[::4] + steps[1::4] + steps[2::4]
-
-    def mean(self, errors: np.ndarray) -> float:
-        return float((errors * self.weights).sum(dtype=float) / self.weights.sum(dtype=float))
-
-    def judge(self, palette: np.ndarray) -> Palette:
-        return Palette(palette, self.mean(self.errors(palette.take(self.labels(palette)))))
-
-    def design(self, count: int) -> Palette:
-        effort = _LASTING_EFFORT if self.lasting else _EFFORT
-        summary = summarise_colors(unpack(self.colors), self.weights, effort)
-        cells = (summary.colors[:, None, :3] * self.axes.matrix).sum(axis=2)
-        if len(cells) > count:
-            cells = design_centres(
-                WeightedColors(cells, summary.weights), count, effort, True
-            ).centres
-        return self.judge(self.axes.colors(cells))
-
-
-class PatchPalettes:
-    """Chooses a palette of at most `count` colours for each patch in turn.
-
-    `first` is that of the clip's first frame. It stands in the file's table, so it costs no bytes.
-    """
-
-    def __init__(self, count: int, first: Palette | None) -> None:
-        self.count, self.first = count, first
-        self._last: np.ndarray | None = None
-        self._fresh_error = 0.0
-
-    def choose(self, samples: Samples) -> Palette:
-        if samples.area < _SMALL and (first := self.first):
+    def choose(self, count: int, first: Palette | None) -> Palette:
+        """At most `count` colours. `first` is the file's own palette, which costs no bytes."""
+        if self.area < _SMALL and first:
             if len(first.colors):
-                errors = samples.errors(first.colors.take(samples.labels(first.colors)))
-                if max(samples.mean(errors) / _REUSED, errors.max() / _WORST) <= first.error:
+                errors = self._errors(first.colors, self._labels(first.colors))
+                if max(self._mean(errors) / _REUSED, errors.max() / _WORST) <= first.error:
                     return first
-            wanted = max(samples.area // _PIXELS_PER_COLOR, _FEWEST_COLORS)
-            if wanted < self.count:  # With the transparent index, these fill their table.
-                return samples.design(2 ** wanted.bit_length() // 2 - 1)
-        palette = None if samples.lasting else self._follow(samples)
-        if palette is None:
-            palette = samples.design(self.count)
-            self._fresh_error = palette.error
-        self._last = palette.colors
-        return palette
+            wanted = max(self.area // _PIXELS_PER_COLOR, _FEWEST_COLORS)
+            if wanted < count:  # With the transparent index, these fill their table.
+                count = 2 ** wanted.bit_length() // 2 - 1
+        if self._points.size <= count:
+            return Palette(self._axes.colors(self._points.points), 0.0)
+        fit = design_centres(self._points, count, self._effort, stressed=True)
+        colors = self._axes.colors(fit.centres)
+        return Palette(colors, self._mean(self._errors(colors, fit.labels)))
 
-    def _follow(self, samples: Samples) -> Palette | None:
-        """A Lloyd step from the last palette, or None at a cut.
+    def adopt(self, colors: np.ndarray) -> Palette:
+        """A given palette. If it leaves no index for holding, its least used colour is dropped."""
+        if len(colors) > MAX_COLORS:
+            uses = np.bincount(self._labels(colors), self._points.weights, len(colors))
+            colors = np.delete(colors, uses.argmin())
+        return Palette(colors, self._mean(self._errors(colors, self._labels(colors))))
 
-        Steps alone would strand entries where the scene has left, so a few pairs merge each time,
-        and new entries are drawn in proportion to the error.
-        """
-        if self._last is None:
-            return None
-        fit = samples.points.refine(samples.axes.points(self._last), 1)
-        error = samples.mean(samples.errors(self._last.take(fit.labels)))
-        if not 0 < error < _WORSE * self._fresh_error or (fit.weights == 0).mean() > _UNUSED:
-            return None
-        kept = merge_clusters(fit.centres, fit.weights, int(self.count * (1 - _RENEWED)))
-        errors = np.cumsum(fit.distances * samples.weights, dtype=float)
-        shares = (np.arange(self.count - len(kept)) + 0.5) / (self.count - len(kept))
-        centres = np.vstack([kept, samples.points.points[errors.searchsorted(shares * errors[-1])]])
-        return Palette(samples.axes.colors(centres), error)
+    def _labels(self, colors: np.ndarray) -> np.ndarray:
+        return self._points.assign(self._axes.place(unpack(colors)))[0]
+
+    def _errors(self, colors: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each sample's squared error, in levels."""
+        red, green, blue = np.square(self._levels - unpack(colors.take(labels))).T
+        return red + green + blue
+
+    def _mean(self, errors: np.ndarray) -> float:
+        weights = self._points.weights
+        return float((errors * weights).sum() / weights.sum(dtype=float))
