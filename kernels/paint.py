@@ -55,6 +55,7 @@ from farm.kernels.shortlists import (
 
 _EXTRA_CALM = np.float32(1.8)  # For a source that has not moved at all.
 _REACH, _DRIFTED_REACH = 3.0, 0.3  # How far calm may draw a pixel, in units of the limit.
+_FULL_DITHER = 0.85  # Large errors get the dither of a still image, and a little more.
 _HOLD_BONUS = 0.3  # The share of the tolerance that holding a pixel is worth.
 # In levels between neighbours: the contrast that gets half the tolerance, and the most that counts.
 _HALF_HIDDEN, _MAX_CONTRAST = 20.0, 32.0
@@ -76,9 +77,11 @@ class Costs(NamedTuple):
     tolerance: np.float32  # The error, for one frame, that saving a code is worth.
     smooth: np.float32  # The share of the tolerance that a smooth area gets.
     calm: np.float32  # What changing a still pixel costs, against the same error for one frame.
+    steady: np.float32  # The least that changing a still pixel must gain, unless it has drifted.
     gain: np.float32  # The least that refining a resting pixel must gain.
     limit: np.float32  # How many levels the local mean may move for bytes, and for calm.
     dither: np.float32  # The share of a pixel's error that is passed on.
+    dropped: np.float32  # In levels. A large error is passed on, except for about this much.
     max_error: np.float32  # In levels. More would smear a colour that the palette lacks.
     pattern: np.float32  # The size, in levels, of the pattern that keeps dither from striping.
     cell: np.float32  # The side of the cells that share a shortlist of colours.
@@ -180,7 +183,8 @@ def _plan_row(
         x, y, z = x + dx, y + dy, z + dz
         # Holding is favoured, since held pixels make long strings. At a tie, which means flat
         # graphics, painting is: there holes would break up the strings.
-        favour = where((flags & REFINED) > 0, costs.gain, slack * _HOLD_BONUS)
+        favour = fma(slack, _HOLD_BONUS, where(moved > STILL, np.float32(0), costs.steady))
+        favour = where((flags & REFINED) > 0, costs.gain, favour)
         favour = where(drifted & (moved <= STILL), 0.0, favour)
         held = where(frozen, -1.0, fma(dx, dx, fma(dy, dy, dz * dz)) - favour + 1.0)
         held = where((shown >= 0) & (source < 0), np.inf, held)
@@ -218,14 +222,17 @@ def _note_errors(
     pitch = inputs.shape[1]
     for at in range(0, pitch - LANES, LANES):
         frozen = (load(inputs, _MOTION * pitch + at) == _FROZEN) | (load(inputs, at) == 0)
-        dither = where(frozen, np.float32(0), costs.dither)
+        most = where(frozen, np.float32(0), costs.max_error)
         shown = load(inputs, _SHOWN * pitch + at)
         best = gather(colors, load(plan, RESTART_KEY * pitch + at) & 255)
         best = where(best == 0, shown, best)
         for channel in range(3):
             level, place = to_float(shown >> 8 * channel & 255), LANES + channel * pitch + at
-            error = (load(notes, place + _WANTED * pitch) - level) * dither
-            error = minimum(maximum(error, -costs.max_error), costs.max_error)
+            error = load(notes, place + _WANTED * pitch) - level
+            size = magnitude(error)
+            size = maximum(size * costs.dither, fma(size, _FULL_DITHER, -costs.dropped))
+            size = minimum(size, most)
+            error = minimum(maximum(error, 0.0 - size), size)
             store(notes, place + _ERROR * pitch, error)
             bias = level - to_float(best >> 8 * channel & 255)
             bias = fma(load(notes, place + _BIAS * pitch), 0.75, fma(bias, 0.25, 1e-6))

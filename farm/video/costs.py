@@ -20,6 +20,7 @@ _SMOOTH = 0.1  # The share of that in a smooth area.
 _NEARLY_EXACT = 0.15  # Graphics that the palette holds better than this would only be speckled.
 _CALM = 1.2  # What changing a still pixel costs, against the same error for one frame.
 _GAIN = 1.7  # A resting pixel is refined if that gains this many times the palette's error.
+_STEADY = 2.0  # With few colours, a still pixel changes if that gains so many times their error.
 _DITHER = 0.38
 _CELL = 3.0  # Pixels this many typical errors apart choose among the same eight colours.
 # Diffusion that only goes downwards makes stripes once the error is above this many levels.
@@ -46,9 +47,11 @@ def patch_costs(options: VideoOptions, error: float, pixels: int) -> Costs:
         "tolerance": tolerance * _LEVEL_SQUARED,
         "smooth": _SMOOTH + roughness / 4,
         "calm": _CALM * min(looseness, 1) / math.sqrt(coarseness),
+        "steady": _STEADY * error * _LEVEL_SQUARED * min(looseness, 1) * options.limits_screen,
         "gain": _GAIN * error * _LEVEL_SQUARED + tolerance,
         "limit": options.drift,
         "dither": dither,
+        "dropped": options.drift if options.dither is None else math.inf,
         "max_error": max(16, 2 * math.sqrt(error)),
         "pattern": 1.5 * dither * max(math.sqrt(error) - _STRIPED, 0) / (1 + 2 * roughness),
         "cell": max(_CELL * math.sqrt(error * _LEVEL_SQUARED), LEAST_CELL_SIDE),

@@ -29,7 +29,7 @@ _FAIR_QUALITY, _FAIR_RATE = 30, 10
 _LEAST_RATE, _LEAST_WIDTH = Fraction(1), 16
 # How the size usually falls, fitted to footage. Each run corrects the forecast for its own clip.
 _QUALITIES = 1, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100
-_LOG_SIZES = np.log([0.2, 0.27, 0.35, 0.43, 0.52, 0.6, 0.7, 0.82, 1, 1.35, 1.9])
+_LOG_SIZES = np.log([0.22, 0.26, 0.32, 0.4, 0.52, 0.68, 0.75, 0.85, 1, 1.25, 1.5])
 _RATE_POWER, _WIDTH_POWER = 0.75, 1.8
 
 

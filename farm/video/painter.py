@@ -123,5 +123,5 @@ class Painter:
         lasting = self.first is None or resting.mean() > 0.5
         samples = Samples(planes, active, lasting and view.palette is None, self._axes)
         if view.palette is None:
-            return samples.choose(count, self.first)
+            return samples.choose(count, self.first, self._options.drift)
         return samples.adopt(view.palette)

@@ -23,8 +23,9 @@ _LASTING_SAMPLES, _LASTING_EFFORT = 65_536, 4
 # A patch of fewer pixels would spend a tenth of its bytes or more on a full colour table.
 _SMALL = 8192
 _PIXELS_PER_COLOR, _FEWEST_COLORS = 16, 16
-# Such a patch reuses the first palette up to these multiples of its error: mean, and greatest.
-_REUSED, _WORST = 1.5, 30
+# Such a patch reuses the first palette up to this multiple of its mean error, if the greatest error
+# is within so many times the allowed drift of that of a new palette.
+_REUSED, _WORSE = 1.5, 2
 
 
 class Palette(NamedTuple):
@@ -77,21 +78,22 @@ class Samples:
         self._levels = summary.colors[:, :3]
         self._points = WeightedColors(axes.place(self._levels), summary.weights)
 
-    def choose(self, count: int, first: Palette | None) -> Palette:
+    def choose(self, count: int, first: Palette | None, drift: float) -> Palette:
         """At most `count` colours. `first` is the file's own palette, which costs no bytes."""
-        if self.area < _SMALL and first:
-            if len(first.colors):
-                errors = self._errors(first.colors, self._labels(first.colors))
-                if max(self._mean(errors) / _REUSED, errors.max() / _WORST) <= first.error:
-                    return first
-            wanted = max(self.area // _PIXELS_PER_COLOR, _FEWEST_COLORS)
-            if wanted < count:  # With the transparent index, these fill their table.
-                count = 2 ** wanted.bit_length() // 2 - 1
-        if self._points.size <= count:
-            return Palette(self._axes.colors(self._points.points), 0.0)
-        fit = design_centres(self._points, count, self._effort, stressed=True)
-        colors = self._axes.colors(fit.centres)
-        return Palette(colors, self._mean(self._errors(colors, fit.labels)))
+        small = first and self.area < _SMALL
+        if small and (wanted := max(self.area // _PIXELS_PER_COLOR, _FEWEST_COLORS)) < count:
+            count = 2 ** wanted.bit_length() // 2 - 1  # With the index for holding, a full table.
+        centres, labels = self._points.points, np.arange(self._points.size)
+        if self._points.size > count:
+            centres, labels = design_centres(self._points, count, self._effort, stressed=True)[:2]
+        colors = self._axes.colors(centres)
+        errors = self._errors(colors, labels)
+        if small and first and len(first.colors):
+            reused = self._errors(first.colors, self._labels(first.colors))
+            worse = np.sqrt(reused.max()) - np.sqrt(errors.max())
+            if self._mean(reused) <= _REUSED * first.error and worse <= _WORSE * drift:
+                return first
+        return Palette(colors, self._mean(errors))
 
     def adopt(self, colors: np.ndarray) -> Palette:
         """A given palette. If it leaves no index for holding, its least used colour is dropped."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from farm.color.clusters import ERROR, WEIGHT, WeightedColors
 from farm.color.mapping import map_image
-from farm.color.options import check_opaque
+from farm.color.options import DEFAULT_DITHER, check_opaque
 from farm.color.palette import fit_transparency, palette_from_summary
 from farm.color.space import to_points, with_alpha
 from farm.color.summary import Summary, summarise
@@ -30,6 +30,11 @@ _CHANGE = 1.2  # An error that grows or falls by this factor means a new scene.
 _PATCH, _LEAST_PATCH = 4.0, 40.0**2
 _ENTRIES_PER_PATCH = 8
 _FEW_PIXELS = 50_000  # In a larger frame, a quarter of the pixels give the local means.
+_NOISE = 1.5  # In levels. A frame whose local means have moved no further keeps its palette.
+# A comparison with a still image is slow, so a local error that passed one is accepted again. It
+# gets a margin, in levels, which lapses by so much with each frame.
+_MARGIN, _LAPSE = 2.5, 0.5
+_MENDS = 2  # The entries that may be replaced, before the whole palette is.
 
 
 def make_tracker(options: VideoOptions) -> Tracker:
@@ -59,15 +64,16 @@ class SteadyTracker:
     """The fast method, started from the last palette, which stays while it is nearly as good.
 
     If `limit` is given, nearly as good also means that no local mean is more than so many levels
-    further off than the worst one is with a fresh palette.
+    further off than the worst one is in a still image made from the frame.
     """
 
     def __init__(self, options: VideoOptions, limit: float | None = None) -> None:
         self._colors, self._metric, self._limit = options.colors, options.metric, limit
         self._looseness, self._patience = options.looseness, 1.0
         self._pixels = self._palette = np.empty(0)
+        self._judged = np.empty(0, np.int32)  # The packed frame for which the palette was chosen.
         self._kind: tuple[bool, ...] = ()
-        self._scene_error = self._worst = self._passed = 0.0
+        self._scene_error = self._worst = self._accepted = 0.0
 
     def follow(self, pixels: np.ndarray) -> np.ndarray:
         if not np.array_equal(pixels, self._pixels):
@@ -84,51 +90,59 @@ class SteadyTracker:
         if summary.fits(self._colors):
             self._kind = ()
             return design()
+        kind = summary.has_clear, summary.least_alpha < 255, summary.greatest_alpha < 255
+        if self._limit is not None:
+            frame = pack(self._pixels)
+            if kind == self._kind and worst_block(frame, self._judged, BLOCK)[0] <= _NOISE:
+                return self._palette
+            self._judged = frame
         judge = _Judge(summary, self._metric)
         fresh = cache(lambda: judge(design()))
-        kind = summary.has_clear, summary.least_alpha < 255, summary.greatest_alpha < 255
         if kind == self._kind:
             old, warm = judge(self._palette), judge(design(start=self._palette))
             same_scene = 1 / _CHANGE < warm.error / (self._scene_error + 1e-9) < _CHANGE
             best = old if old.error <= self._patience * warm.error else judge.halfway(old, warm)
             if not same_scene or old.error > _CHANGE * warm.error:
-                self._scene_error, self._passed = min(warm.error, fresh().error), 0.0
+                self._scene_error, self._accepted = min(warm.error, fresh().error), 0.0
                 best = fresh() if fresh().error * self._patience < best.error else best
             best = judge.with_patches(best, _PATCH * self._worst)
-            if self._limit is not None:
-                best = self._within_limit(judge, best, warm, fresh, self._limit)
         else:
             best = fresh()
-            self._kind, self._scene_error, self._passed = kind, best.error, 0.0
+            self._kind, self._scene_error, self._accepted = kind, best.error, 0.0
+        if self._limit is not None:
+            best = self._within_limit(judge, best, design, self._limit)
         self._worst = best.distances.max()
         return best.palette
 
     def _within_limit(
-        self, judge: _Judge, best: _Fit, warm: _Fit, fresh: Callable[[], _Fit], limit: float
+        self, judge: _Judge, best: _Fit, design: Callable[..., np.ndarray], limit: float
     ) -> _Fit:
         """The palette that changes least among those that keep the local means."""
-        stride = 1 if self._pixels[..., 0].size < _FEW_PIXELS else 2
+        stride = 1 if self._judged.size < _FEW_PIXELS else 2
         pixels = np.ascontiguousarray(self._pixels[::stride, ::stride])
-        worst = partial(_worst_local_error, pixels, BLOCK // stride)
+        worst = partial(_worst_local_error, pixels, self._metric, BLOCK // stride)
         error, color = worst(best.palette)
-        if error <= max(limit, self._passed):
+        self._accepted -= _LAPSE
+        if error <= max(limit, self._accepted):
             return best
-        # Fresh palettes vary by chance, so one comparison stands until the picture gets worse.
-        allowed = worst(fresh().palette)[0] + limit
-        self._passed = min(error + 1, allowed)
-        if error <= allowed:
-            return best
-        mended = judge.with_color(best, color)
-        if mended.error <= _CHANGE * best.error and worst(mended.palette)[0] <= allowed:
-            return mended
-        return warm if worst(warm.palette)[0] <= allowed else fresh()
+        still = judge(design(dither=DEFAULT_DITHER))
+        allowed = worst(still.palette)[0] + limit
+        for _ in range(_MENDS):
+            if error <= allowed:
+                break
+            best = judge.with_color(best, color)
+            error, color = worst(best.palette)
+        if error > allowed or best.error > _CHANGE * self._patience * still.error:
+            best, error = still, allowed - limit
+        self._accepted = min(error + _MARGIN, allowed)
+        return best
 
 
 def _worst_local_error(
-    pixels: np.ndarray, side: int, palette: np.ndarray
+    pixels: np.ndarray, metric: str, side: int, palette: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The most that the mean of a block is off in any channel, and that block's worst colour."""
-    shown = pack(palette).take(map_image(pixels, palette).indices)
+    shown = pack(palette).take(map_image(pixels, palette, metric, DEFAULT_DITHER).indices)
     source = pack(pixels)
     error, y, x = worst_block(source, shown, side)
     return error, source[y, x : x + 1].view(np.uint8)

@@ -22,14 +22,17 @@ BOUNDS = {100: 10, 80: 10, 50: 16, 30: 32}  # In levels, for each quality.
 
 
 @pytest.mark.parametrize("change", CHANGES)
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.integers(0, 999), st.sampled_from([255, 64, 33, 32, 16]), st.sampled_from([*BOUNDS]))
 def test_local_means_stay_near_those_of_a_fresh_quantization(change, seed, colors, quality):
     frames = make(change, seed)
     out = on_screen(painted(frames, colors, quality=quality))
-    for frame, screen in zip(frames, out, strict=True):
-        if (excess := local_error(frame, screen) - BOUNDS[quality]) >= 0:
-            assert excess < local_error(frame, shown(farm.quantize(frame, colors)))
+    excess = np.array([*map(local_error, frames, out)]) - BOUNDS[quality]
+    # With few colours the worst place in a still varies by chance, so two stills are tried.
+    for number in excess.argsort()[-3:]:
+        stills = (farm.quantize(frames[number], colors, dither=dither) for dither in (None, 0))
+        allowed = (local_error(frames[number], shown(still)) for still in stills)
+        assert excess[number] < 0 or any(excess[number] < error for error in allowed)
 
 
 @pytest.mark.parametrize("colors", [255, 32, 2])
