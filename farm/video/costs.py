@@ -43,12 +43,14 @@ def patch_costs(options: VideoOptions, error: float, pixels: int) -> Costs:
     tolerance *= math.sqrt(min(pixels / _USUAL_PIXELS, 1))
     if dither is None:
         dither = _DITHER * coarseness**0.175 / (1 + roughness)
+    # Refining takes a second palette, which must not undo the saving of a smaller one.
+    gain = _GAIN * (MAX_COLORS / palette_size(options)) ** 0.6
     costs = {
         "tolerance": tolerance * _LEVEL_SQUARED,
         "smooth": _SMOOTH + roughness / 4,
         "calm": _CALM * min(looseness, 1) / math.sqrt(coarseness),
         "steady": _STEADY * error * _LEVEL_SQUARED * min(looseness, 1) * options.limits_screen,
-        "gain": _GAIN * error * _LEVEL_SQUARED + tolerance,
+        "gain": gain * error * _LEVEL_SQUARED + tolerance,
         "limit": options.drift,
         "dither": dither,
         "dropped": options.drift if options.dither is None else math.inf,

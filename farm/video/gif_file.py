@@ -1,21 +1,27 @@
 """Patches as one GIF file, without the bytes that an optimiser would take out.
 
-A patch that changes nothing lengthens the one before it, and small patches share the file's colour
-table. That table gains colours as they come, so the first pictures wait for the header.
+A patch that changes nothing lengthens the one before it, and patches share the file's colour table
+where that is shorter. The first patches wait for the header, so that the table can suit them.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from farm.media import gif
-from farm.video.patches import Patch, shortest
+from farm.video.patches import MAX_COLORS, Patch, shortest
 from farm.video.planes import unpack
 
-_ENTRIES = 256
-_WAITING_BYTES = 4 << 20
-_NEGLIGIBLE = 0.005  # The share of a picture's bytes that is not worth encoding it again.
+_WAITING_PIXELS, _WAITING_BYTES, _WAITING_PATCHES = 24_000_000, 2_000_000, 2000
+
+
+@dataclass
+class _Timed:
+    patch: Patch
+    delay: int
+    count_bytes: Callable[[int], object]
 
 
 class GifFile:
@@ -24,68 +30,73 @@ class GifFile:
     ) -> None:
         gif.check_size(width, height)
         self._write, self._size, self._plays = write, (width, height), plays
-        self._table: dict[int, int] = {}  # The index of each packed colour.
-        self._entries = 0  # The room in the table, which transparent indices need too.
-        self._waiting: bytearray | None = bytearray()
-        self._last: gif.GifPicture | None = None
-        self._delay = 0
+        self._table: dict[int, int] | None = None  # The index of each packed colour.
+        self._waiting: deque[_Timed] = deque()
+        self._pixels = self._bytes = 0
 
-    def add(self, patches: list[Patch], delay: int) -> int:
-        """Show a frame for `delay` hundredths of a second. Returns the bytes that this adds."""
-        parts = len(patches)
-        return sum(self._add(patch, (delay + at) // parts) for at, patch in enumerate(patches))
+    def add(
+        self, patches: list[Patch], delay: int, count_bytes: Callable[[int], object] = int
+    ) -> None:
+        """Show a frame for `delay` hundredths of a second.
 
-    def _add(self, patch: Patch, delay: int) -> int:
-        if self._last and not (len(patch.colors) or patch.cleared or self._last.cleared):
-            self._delay += delay
-            return 0
-        table = gif.table_size(self._entries) if self._last else 0
-        picture = self._smallest_picture(patch)
-        self._write_last()
-        self._last, self._delay = picture, delay
-        return picture.size + gif.table_size(self._entries) - table
+        `count_bytes` is given the size of each of its pictures when that is written.
+        """
+        for number, patch in enumerate(patches):
+            share, last = (delay + number) // len(patches), self._waiting and self._waiting[-1]
+            if last and not (len(patch.colors) or patch.cleared or last.patch.cleared):
+                last.delay += share
+            else:
+                self._waiting.append(_Timed(patch, share, count_bytes))
+                self._pixels += patch.indices.size
+                self._bytes += len(patch.codes)
+        full = self._pixels > _WAITING_PIXELS or self._bytes > _WAITING_BYTES
+        if full or len(self._waiting) > _WAITING_PATCHES or self._table is not None:
+            self._flush(keep=1)  # The last one's delay may still grow.
 
     def finish(self) -> None:
-        self._write_last()
-        self._write_header()
+        self._flush(keep=0)
         self._write(gif.TRAILER)
 
-    def _smallest_picture(self, patch: Patch) -> gif.GifPicture:
-        own, colors = patch.picture, patch.colors.tolist()
-        if self._last is None:
+    def _flush(self, keep: int) -> None:
+        if self._table is None:
+            colors = _shared_colors([timed.patch for timed in self._waiting])
             self._table = {color: index for index, color in enumerate(colors)}
-            self._entries = len(colors) + 1
-            return replace(own, palette=None)
-        new = [color for color in dict.fromkeys(colors) if color not in self._table]
-        first_free = max(self._table.values(), default=-1) + 1
-        room = _ENTRIES if self._waiting is not None else gif.table_size(self._entries) // 3
-        saving = gif.table_size(len(colors) + 1) - 3 * len(new)
-        if first_free + len(new) > room or saving < _NEGLIGIBLE * own.size:
-            return own
-        table = self._table | {color: index for index, color in enumerate(new, first_free)}
-        numbers = [table[color] for color in colors]
-        transparent = min(set(range(len(numbers) + 1)).difference(numbers))
-        entries = max([*numbers, transparent]) + 1
-        indices = np.array([*numbers, transparent], np.uint8).take(patch.indices)
-        depth = gif.index_bits(entries)
-        codes = shortest(indices, indices, depth)[1]
-        shared = replace(own, palette=None, transparent=transparent, depth=depth, codes=codes)
-        if entries > room or shared.size + 3 * len(new) >= own.size:
-            return own
-        self._table, self._entries = table, max(self._entries, entries)
-        return shared
+            palette = unpack(np.array(colors, np.int32))
+            self._write(gif.header(*self._size, palette, len(colors) + 1, self._plays))
+        while len(self._waiting) > keep:
+            timed = self._waiting.popleft()
+            picture = _smallest_picture(timed.patch, self._table)
+            blocks = b"".join(gif.frame_blocks(picture, timed.delay))
+            self._write(blocks)
+            timed.count_bytes(len(blocks))
 
-    def _write_last(self) -> None:
-        write = self._write if self._waiting is None else self._waiting.extend
-        for block in gif.frame_blocks(self._last, self._delay) if self._last else ():
-            write(block)
-        if self._waiting and len(self._waiting) > _WAITING_BYTES:
-            self._write_header()
 
-    def _write_header(self) -> None:
-        if self._waiting is not None:
-            colors = np.zeros(self._entries, np.int32)
-            colors[list(self._table.values())] = list(self._table)
-            self._write(gif.header(*self._size, unpack(colors), self._entries, self._plays))
-            self._write(bytes(self._waiting))
-            self._waiting = None
+def _shared_colors(patches: Sequence[Patch]) -> list[int]:
+    """A table that holds all the colours of many patches.
+
+    The most used colours come first, since a patch with only low indices has shorter codes.
+    """
+    palettes = [patch.colors.tolist() for patch in patches if len(patch.colors)]
+    uses = Counter(color for palette in palettes for color in palette)
+    palettes.sort(key=lambda palette: -sum(uses[color] for color in palette) / len(palette))
+    table: dict[int, None] = {}
+    for palette in palettes:
+        if len(table) + len(set(palette).difference(table)) <= MAX_COLORS:
+            table |= dict.fromkeys(palette)
+    return list(table)
+
+
+def _smallest_picture(patch: Patch, table: dict[int, int]) -> gif.GifPicture:
+    """The patch with a colour table of its own, or in the colours of the file's `table`."""
+    own, colors = patch.picture, patch.colors.tolist()
+    if not all(color in table for color in colors):
+        return own
+    numbers = [table[color] for color in colors]
+    if numbers == list(range(len(numbers))):
+        return replace(own, palette=None)
+    transparent = min(set(range(len(numbers) + 1)).difference(numbers))
+    indices = np.array([*numbers, transparent], np.uint8).take(patch.indices)
+    depth = gif.index_bits(max([*numbers, transparent]) + 1)
+    codes = shortest(indices, indices, depth)[1]
+    shared = replace(own, palette=None, transparent=transparent, depth=depth, codes=codes)
+    return min(shared, own, key=lambda picture: picture.size)

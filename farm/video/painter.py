@@ -16,6 +16,7 @@ from farm.video.planes import Box, active_runs, box_round, few_colors, is_flat, 
 
 _REFINED_SHARE = 0.1  # A smaller part of the screen is not worth a palette of its own.
 _POLISHED_BYTES = 8000  # Above this, a tighter box or a shorter table saves too little to try.
+_SURROUNDINGS = 16  # The pixels round a patch that help to tell graphics from a photograph.
 _NOWHERE = Box(0, 0, 1, 1)
 
 
@@ -95,7 +96,7 @@ class Painter:
         active = active_runs(motion * (aim < 0) if aim.max() == 0 else motion)
         if not active.any():
             return exact_patch(before, before, box, cleared), 0.0  # type: ignore[return-value]
-        colors, error = self._palette(view, (aim, before, life), active)
+        colors, error = self._palette(view, box, (aim, before, life), active)
         costs = patch_costs(self._options, error, self.screen.size)
         points = self._axes.place(unpack(colors)).T.astype(np.int32, order="C")
         depth = index_bits(len(colors) + 1)
@@ -112,16 +113,28 @@ class Painter:
         self.screen[box.area] = after
         return patch, error
 
-    def _palette(self, view: View, planes: tuple[np.ndarray, ...], active: np.ndarray) -> Palette:
-        aim, _, life = planes
-        count = self._count
-        exact = few_colors(aim, count) if view.palette is None else None
-        # Any small part of a photograph has few colours, but they would not be worth a table.
-        if exact is not None and (is_flat(aim) or few_colors(view.aim, count) is not None):
-            return Palette(exact, 0.0)
+    def _palette(
+        self, view: View, box: Box, planes: tuple[np.ndarray, ...], active: np.ndarray
+    ) -> Palette:
+        aim, before, life = planes
+        if view.palette is None and (exact := self._exact_colors(view, box, aim, before)):
+            return exact
         resting = life[:, ::RUN][active] == RESTING
         lasting = self.first is None or resting.mean() > 0.5
         samples = Samples(planes, active, lasting and view.palette is None, self._axes)
         if view.palette is None:
-            return samples.choose(count, self.first, self._options.drift)
+            return samples.choose(self._count, self.first, self._options.drift)
         return samples.adopt(view.palette)
+
+    def _exact_colors(
+        self, view: View, box: Box, aim: np.ndarray, before: np.ndarray
+    ) -> Palette | None:
+        """Any small part of a photograph has few colours, but they would not be worth a table."""
+        graphic = is_flat(view.aim[box.grown(_SURROUNDINGS).area])
+        colors = few_colors(aim, self._count)
+        if colors is None and graphic:
+            colors = few_colors(aim * (aim != before), self._count)
+        if colors is None or not len(colors):
+            return None
+        worthwhile = graphic or few_colors(view.aim, self._count) is not None
+        return Palette(colors, 0.0) if worthwhile else None

@@ -20,6 +20,10 @@ class Box(NamedTuple):
     def area(self) -> tuple[slice, slice]:
         return np.s_[self.top : self.bottom, self.left : self.right]
 
+    def grown(self, margin: int) -> Box:
+        top, left, bottom, right = self
+        return Box(max(top - margin, 0), max(left - margin, 0), bottom + margin, right + margin)
+
     def cut(self, plane: np.ndarray) -> np.ndarray:
         """The part of a plane in this box. It is contiguous, so it may be a copy."""
         return np.ascontiguousarray(plane[self.area])

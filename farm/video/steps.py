@@ -16,7 +16,7 @@ from farm.video.tracking import SteadyTracker, make_tracker
 
 # Browsers slow down a picture with a shorter delay, in hundredths of a second.
 LEAST_DELAY = 2
-_WASTED_PIXELS = 300  # Painting this many again costs several times the bytes of an extra picture.
+_WASTED_PIXELS = 150  # So much detail costs several times the bytes of an extra picture.
 
 
 class Step(NamedTuple):
@@ -72,6 +72,7 @@ def _with_clearing(before: Step | None, step: Step, after: np.ndarray, divisible
             painted[before.cleared.area] = opaque[before.cleared.area]
     box = box_round(painted | vanishing) or least
     kept = opaque & (frame == after)
+    kept[:, 1:] &= frame[:, 1:] != frame[:, :-1]  # A flat area costs next to nothing to repaint.
     wasted = np.count_nonzero(kept[box.area]) - np.count_nonzero(kept[least.area])
     if divisible and wasted > _WASTED_PIXELS:
         return step._replace(cleared=least, cleared_apart=True)

@@ -24,7 +24,7 @@ Tracker = Callable[[np.ndarray], np.ndarray]
 
 EFFORT = 2
 _PATIENCE = 0.08  # The share by which a palette may be worse than the next, and still stay.
-_LEAST_MOVING = 0.15  # Patience grows as less of the frame moves, down to this share.
+_LEAST_MOVING = 0.05  # Patience grows as less of the frame moves, down to this share.
 _CHANGE = 1.2  # An error that grows or falls by this factor means a new scene.
 # A new colour has this many times the last frame's greatest error, and at least the second figure.
 _PATCH, _LEAST_PATCH = 4.0, 40.0**2
@@ -95,7 +95,7 @@ class SteadyTracker:
             frame = pack(self._pixels)
             if kind == self._kind and worst_block(frame, self._judged, BLOCK)[0] <= _NOISE:
                 return self._palette
-            self._judged = frame
+            before, self._judged = self._judged, frame
         judge = _Judge(summary, self._metric)
         fresh = cache(lambda: judge(design()))
         if kind == self._kind:
@@ -110,18 +110,26 @@ class SteadyTracker:
             best = fresh()
             self._kind, self._scene_error, self._accepted = kind, best.error, 0.0
         if self._limit is not None:
-            best = self._within_limit(judge, best, design, self._limit)
+            # What has passed with this palette, and has not changed, need not be judged again.
+            passed = frame == before if best.palette is self._palette else None
+            best = self._within_limit(judge, best, design, self._limit, passed)
         self._worst = best.distances.max()
         return best.palette
 
     def _within_limit(
-        self, judge: _Judge, best: _Fit, design: Callable[..., np.ndarray], limit: float
+        self,
+        judge: _Judge,
+        best: _Fit,
+        design: Callable[..., np.ndarray],
+        limit: float,
+        passed: np.ndarray | None,
     ) -> _Fit:
         """The palette that changes least among those that keep the local means."""
         stride = 1 if self._judged.size < _FEW_PIXELS else 2
         pixels = np.ascontiguousarray(self._pixels[::stride, ::stride])
         worst = partial(_worst_local_error, pixels, self._metric, BLOCK // stride)
-        error, color = worst(best.palette)
+        passed = None if passed is None else passed[::stride, ::stride]
+        error, color = worst(best.palette, passed)
         self._accepted -= _LAPSE
         if error <= max(limit, self._accepted):
             return best
@@ -131,7 +139,7 @@ class SteadyTracker:
             if error <= allowed:
                 break
             best = judge.with_color(best, color)
-            error, color = worst(best.palette)
+            error, color = worst(best.palette, passed)
         if error > allowed or best.error > _CHANGE * self._patience * still.error:
             best, error = still, allowed - limit
         self._accepted = min(error + _MARGIN, allowed)
@@ -139,11 +147,17 @@ class SteadyTracker:
 
 
 def _worst_local_error(
-    pixels: np.ndarray, metric: str, side: int, palette: np.ndarray
+    pixels: np.ndarray,
+    metric: str,
+    side: int,
+    palette: np.ndarray,
+    passed: np.ndarray | None = None,
 ) -> tuple[float, np.ndarray]:
     """The most that the mean of a block is off in any channel, and that block's worst colour."""
     shown = pack(palette).take(map_image(pixels, palette, metric, DEFAULT_DITHER).indices)
     source = pack(pixels)
+    if passed is not None:
+        shown[passed] = source[passed]
     error, y, x = worst_block(source, shown, side)
     return error, source[y, x : x + 1].view(np.uint8)
 

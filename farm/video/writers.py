@@ -1,10 +1,9 @@
 """A clip to a GIF, an APNG or numbered PNGs. Each writer yields a record of every frame."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,11 +31,17 @@ _SAMPLES = 1 << 17
 Write = Callable[[bytes], object]
 
 
-class Written(NamedTuple):
+@dataclass
+class Written:
+    """A frame of the output. In a GIF, its size is known only once the file is complete."""
+
     start: Fraction
     end: Fraction
     size: int
     mse: float
+
+    def grow(self, size: int) -> None:
+        self.size += size
 
 
 def write_gif(
@@ -46,8 +51,9 @@ def write_gif(
     frames = clip.frames(SHORTEST["gif"], binary_alpha=True, mapper=readers.map)
     file = GifFile(write, *clip.size, clip.plays)
     for coded in paint_clip(frames, clip.size, options, pool):
-        delay = ticks(coded.frame.start, coded.frame.end, 100)
-        yield _written(coded, file.add(coded.picture, delay))
+        written = _written(coded, 0)
+        file.add(coded.picture, ticks(written.start, written.end, 100), written.grow)
+        yield written
     file.finish()
 
 
@@ -85,16 +91,28 @@ class Tally:
     def __init__(self, keep_rows: bool) -> None:
         self.frames = 0
         self.seconds = self._error = 0.0
-        self.rows: list[dict[str, float]] = []
+        self._written: list[Written] = []
         self._keep_rows = keep_rows
 
     def add(self, frame: Written) -> None:
         if self._keep_rows:
-            times = {"start_s": float(frame.start), "duration_s": float(frame.end - frame.start)}
-            self.rows.append({"frame": self.frames, **times, "mse": frame.mse, "bytes": frame.size})
+            self._written.append(frame)
         self.frames += 1
         self._error += frame.mse
         self.seconds = float(frame.end)
+
+    @property
+    def rows(self) -> list[dict[str, float]]:
+        return [
+            {
+                "frame": number,
+                "start_s": float(frame.start),
+                "duration_s": float(frame.end - frame.start),
+                "mse": frame.mse,
+                "bytes": frame.size,
+            }
+            for number, frame in enumerate(self._written)
+        ]
 
     @property
     def mse(self) -> float:
@@ -107,8 +125,8 @@ class Tally:
     def make_exact(self, sizes: Iterable[int]) -> None:
         """Describe the same frames without any error, in these sizes."""
         self._error = 0.0
-        for row, size in zip(self.rows, sizes, strict=False):
-            row |= {"mse": 0.0, "bytes": size}
+        for frame, size in zip(self._written, sizes, strict=False):
+            frame.mse, frame.size = 0.0, size
 
 
 def _written(coded: Coded, size: int) -> Written:

@@ -16,6 +16,7 @@ from scenes import noise, photograph, shown
 
 import farm
 from farm.pools import LocalPool
+from farm.video import gif_file
 from farm.video.segments import items_ahead, segment_length
 
 BOUNDS = {100: 10, 80: 10, 50: 16, 30: 32}  # In levels, for each quality.
@@ -27,7 +28,7 @@ BOUNDS = {100: 10, 80: 10, 50: 16, 30: 32}  # In levels, for each quality.
 def test_local_means_stay_near_those_of_a_fresh_quantization(change, seed, colors, quality):
     frames = make(change, seed)
     out = on_screen(painted(frames, colors, quality=quality))
-    excess = np.array([*map(local_error, frames, out)]) - BOUNDS[quality]
+    excess = np.array([*map(local_error, frames, out, strict=True)]) - BOUNDS[quality]
     # With few colours the worst place in a still varies by chance, so two stills are tried.
     for number in excess.argsort()[-3:]:
         stills = (farm.quantize(frames[number], colors, dither=dither) for dither in (None, 0))
@@ -92,6 +93,15 @@ def test_any_changes_of_transparency_are_shown(seed, colors, quality):
     np.testing.assert_array_equal(out[..., 3], np.array(frames[1:])[..., 3])
     counts = [len(np.unique(frame[frame[..., 3] > 0], axis=0)) for frame in out]
     assert colors > 32 or max(counts) <= colors
+
+
+def test_colours_that_first_come_after_the_header_are_shown(monkeypatch):
+    monkeypatch.setattr(gif_file, "_WAITING_PATCHES", 2)
+    frames = np.zeros((12, 4, 40, 3), np.uint8)
+    for number, frame in enumerate(frames):
+        frame[:, :3] = np.eye(3) * 200
+        frame[:, 9] = 20 * number
+    np.testing.assert_array_equal(on_screen(painted(frames)), frames)
 
 
 def test_a_frame_that_changes_nothing_lengthens_the_one_before():

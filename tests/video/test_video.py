@@ -11,7 +11,7 @@ from clips import errors, flicker, pan, played, save_animation, save_folder
 from pictures import contents, photo, shown
 
 import farm
-from farm.video import segments
+from farm.video import gif_file, segments
 
 # The three ways in which an animation is made.
 WAYS = {"gif": ["o.gif"], "few": ["o.gif", "--colors", 32], "apng": ["o.apng"]}
@@ -42,7 +42,7 @@ def test_the_reported_error_is_that_on_screen(convert, way, tmp_path):
     rows = list(csv.DictReader((tmp_path / "e.csv").read_text().splitlines()))
     assert [float(row["mse"]) for row in rows] == pytest.approx(errors(frames, out))
     assert errors(frames, out).mean() < 3 * farm.quantize(frames[30], 32, dither=0).mse
-    assert 0 <= (tmp_path / way[0]).stat().st_size - sum(int(row["bytes"]) for row in rows) < 50
+    assert 0 <= (tmp_path / way[0]).stat().st_size - sum(int(row["bytes"]) for row in rows) < 850
 
 
 def test_json_and_plot(cli, tmp_path):
@@ -232,6 +232,7 @@ def test_ranks_give_the_same_bytes_as_threads(cli, launch, tmp_path, output):
 @every_way
 def test_memory_does_not_grow_with_length(cli, tmp_path, monkeypatch, way):
     monkeypatch.setattr(segments, "_MOST_FRAMES", 4)
+    monkeypatch.setattr(gif_file, "_WAITING_PATCHES", 4)
     save_folder(tmp_path / "in", pan(100, height=96, width=128, speed=0))
     peaks = []
     for seconds in (0.3, 1, 4):
