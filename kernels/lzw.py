@@ -96,7 +96,7 @@ def encode_row(
             if np.int64(index) == hold:
                 holds[code] = free
             else:  # The newest child replaces the oldest.
-                put_on_list(nodes, code, births[code] & LENGTH - 1, points, index, free)
+                put_on_list(nodes, code, births[code] & LENGTH - 1, points, int(index), free)
                 births[code] += 1
             width += free == 1 << width
             free += 1
@@ -104,8 +104,8 @@ def encode_row(
             size, bits, count = _put(out, size, bits | clear << count, count + width)
             for root in range(clear):
                 _forget(nodes, holds, births, np.uint64(root))
-            for bucket in range(np.uint64(_BUCKETS)):
-                strings[bucket] = _NO_STRING
+            for slot in range(np.uint64(_BUCKETS)):
+                strings[slot] = _NO_STRING
             free, width = clear + 2, depth + 1
         code = indices[x] = index
     state[_CODE], state[_FREE], state[_WIDTH] = code, free, width

@@ -289,7 +289,7 @@ def paint_patch(
                     inputs[_MOTION, np.uint64(start + x)] = _FROZEN
         phase = left * _ACROSS + (top + y) * _DOWN
         _plan_row(inputs, notes, phase, axes, costs, plan)
-        _plan_restarts(plan, width, points, costs.cell, grid)
+        _plan_restarts(plan, width, points, float(costs.cell), grid)
         encode_row(encoder, plan, runs, points, depth, indices[y], out)
         show_row(indices[y], colors, painted, shown)
         _copy(shown, inputs[_SHOWN])

@@ -132,7 +132,7 @@ def cell_list(
         gap = np.uint32(2**32 - 1)
         for at in range(np.uint64(len(keys))):
             gap = min(gap, np.uint32(keys[at] - floor))
-        index = (floor + gap) & 255
+        index = int((floor + gap) & 255)
         put_on_list(lists, number, place, points, index, index)
         floor = np.uint32(floor + gap + 1)
     return number

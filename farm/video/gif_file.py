@@ -7,6 +7,7 @@ where that is shorter. The first patches wait for the header, so that the table 
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -77,8 +78,8 @@ def _shared_colors(patches: Sequence[Patch]) -> list[int]:
     The most used colours come first, since a patch with only low indices has shorter codes.
     """
     palettes = [patch.colors.tolist() for patch in patches if len(patch.colors)]
-    uses = Counter(color for palette in palettes for color in palette)
-    palettes.sort(key=lambda palette: -sum(uses[color] for color in palette) / len(palette))
+    uses = Counter(chain.from_iterable(palettes))
+    palettes.sort(key=lambda palette: -sum(map(uses.__getitem__, palette)) / len(palette))
     table: dict[int, None] = {}
     for palette in palettes:
         if len(table) + len(set(palette).difference(table)) <= MAX_COLORS:
@@ -89,7 +90,7 @@ def _shared_colors(patches: Sequence[Patch]) -> list[int]:
 def _smallest_picture(patch: Patch, table: dict[int, int]) -> gif.GifPicture:
     """The patch with a colour table of its own, or in the colours of the file's `table`."""
     own, colors = patch.picture, patch.colors.tolist()
-    if not all(color in table for color in colors):
+    if not table.keys() >= set(colors):
         return own
     numbers = [table[color] for color in colors]
     if numbers == list(range(len(numbers))):

@@ -87,8 +87,6 @@ class _Screen:
             self.painter.follow(part, motion)
         else:
             # Each worker lets a small drift pass. Unless it is looked at here, drifts add up.
-            if part.palette is None:  # A new palette may also do better where nothing has moved.
-                self._moved_since_seam[:] = 1
             part = self.painter.paint(part, motion, self._moved_since_seam)
             self._moved_since_seam[:] = 0
         if frame.pixels is not step.pixels:

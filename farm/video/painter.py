@@ -17,6 +17,7 @@ from farm.video.planes import Box, active_runs, box_round, few_colors, is_flat, 
 _REFINED_SHARE = 0.1  # A smaller part of the screen is not worth a palette of its own.
 _POLISHED_BYTES = 8000  # Above this, a tighter box or a shorter table saves too little to try.
 _SURROUNDINGS = 16  # The pixels round a patch that help to tell graphics from a photograph.
+_RESTING_DRIFT = 2.3  # Where nothing has moved, a local mean may be so many times further off.
 _NOWHERE = Box(0, 0, 1, 1)
 
 
@@ -54,8 +55,13 @@ class Painter:
             self._allowed = allowed
         moved, error = active_runs(motion), 0.0
         if not (patch := self._copy(view) if view.exact else None):
-            watched = motion if watched is None else watched
-            mark_stale(view.aim, self.screen, self._options.drift, watched, motion)
+            drift = self._options.drift
+            mark_stale(view.aim, self.screen, drift, motion if watched is None else watched, motion)
+            if watched is not None and view.palette is None:
+                # A new palette may do better where nothing has moved, but that costs bytes.
+                mark_stale(
+                    view.aim, self.screen, _RESTING_DRIFT * drift, np.ones_like(motion), motion
+                )
             self._mark_refined(view, moved, motion)
             patch, error = self._approximate(view, motion)
         self._moved = moved
