@@ -13,6 +13,8 @@ _METHODS = {
 }
 # Without these, FFmpeg keeps colour at half the width, and white comes out as 253.
 _FULL_COLOR = Interpolation.FULL_CHR_H_INP | Interpolation.FULL_CHR_H_INT
+# FFmpeg's shortcut for unscaled 8-bit YUV rounds down, and is up to 3 levels too dark.
+_ROUNDED = Interpolation.POINT | Interpolation.ACCURATE_RND
 
 
 class _Scalers(threading.local):
@@ -31,7 +33,10 @@ def frame_pixels(
     """A frame as an array in the `layout` "rgb24", "rgba" or "rgb48le", scaled to `size`."""
     same_size = size in (None, (frame.width, frame.height))
     flags = _FULL_COLOR | (Interpolation.BILINEAR if same_size else _METHODS[method])
-    if not (same_size and layout != "rgb48le" and frame.format.components[0].bits <= 8):
+    is_plain = same_size and layout != "rgb48le" and frame.format.components[0].bits <= 8
+    if is_plain and frame.format.name.startswith("yuv"):
+        flags, is_plain = _FULL_COLOR | _ROUNDED, False
+    if not is_plain:
         # FFmpeg scales to planes, and then packs them, twice as fast as it does both at once.
         planes = {"rgb24": "gbrp", "rgba": "gbrap", "rgb48le": "gbrp16le"}[layout]
         width, height = size or (frame.width, frame.height)

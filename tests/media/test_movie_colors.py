@@ -41,7 +41,16 @@ def test_matrix_range_and_depth_at_any_size(tmp_path, matrix, full, layout):
     for width in (None, 101, 400):
         bars = bars_of(path, width=width)
         np.testing.assert_array_equal(bars[:2], BARS[:2])
-        np.testing.assert_allclose(bars, BARS, atol=1 if width else 2)
+        np.testing.assert_allclose(bars, BARS, atol=1)
+
+
+@pytest.mark.parametrize("layout", ["yuv420p", "yuv422p", "yuv444p"])
+def test_unscaled_colours_are_not_darkened(tmp_path, layout):
+    signals = np.random.default_rng(0).uniform(0.1, 0.9, (64, 3))
+    path = save_planes(
+        tmp_path / "in.mkv", yuv_bars(signals, 1, size=(32, 512)), layout, tags={"colorspace": 1}
+    )
+    assert np.abs((bars_of(path, 64) - 255 * signals).mean(axis=0)).max() < 0.3
 
 
 @pytest.mark.parametrize(
