@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -54,8 +55,10 @@ def prepare(extra: str) -> None:
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
     print(f"farm: installing into {VENV} (first use only)", flush=True)
-    if not (VENV / "bin" / "pip").exists() or not PYTHON.exists():
-        subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
+    # An environment that another version of Python made is made again.
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": VENV}))
+    if not all(path.exists() for path in (PYTHON, VENV / "bin" / "pip", packages)):
+        subprocess.run([sys.executable, "-m", "venv", "--clear", VENV], check=True)
     install(extra)
     # pip compiles no editable package, and where Python may not write bytecode each rank would.
     subprocess.run([PYTHON, "-m", "compileall", "-q", ROOT / "farm", ROOT / "kernels"], check=True)

@@ -34,6 +34,7 @@ REHEARSALS = (
     "video photo.gif -o 8.apng",
     "video photo.gif -o 9.gif --method som --json",
     "run --backend local --batches 2 --merge weighted",
+    "quantize photo.png -o 10.png --palette few.png --pattern ordered",
 )
 
 
