@@ -49,7 +49,8 @@ def parse_json(content: str) -> Any:
     try:
         document = json.loads(content, object_hook=note_size)
         # Checking every object is slow, so do it only if the text may have more keys than we got.
-        if sum(sizes) < sum(content.count(f"{before}:") for before in '" \t\n\r'):
+        key_ends = (content.count(f"{before}:") for before in '" \t\n\r')
+        if sum(sizes) < content.count(":") and sum(sizes) < sum(key_ends):
             json.loads(content, object_pairs_hook=_refuse_repeats)
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"not valid JSON: {error}") from error

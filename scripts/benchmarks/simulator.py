@@ -83,6 +83,10 @@ def from_files(options: Options) -> list[dict[str, object]]:
         ),
         "a job log": (log, lambda job, time: f"{job}\t:\t1e9\t{time:10.3f}\t0\t4\t0\t0\trun {job}"),
         "sacct -P": ("JobID|Elapsed", lambda job, time: f"7_{job}|{timedelta(0, round(time))}"),
+        "the same with a step per job": (
+            "JobID|Elapsed",
+            lambda job, time: "7_{0}|{1}\n7_{0}.batch|{1}".format(job, timedelta(0, round(time))),
+        ),
     }
     jobs: dict[str, list[object]] = {}
     for name, (heading, line) in forms.items():
@@ -101,7 +105,7 @@ def from_files(options: Options) -> list[dict[str, object]]:
         partial(read_task_times if name in forms else load_workload, options.scratch / name)
         for name in jobs
     ]
-    rows = zip(_timed(jobs, options), best_times(*readers, repeats=1), strict=True)
+    rows = zip(_timed(jobs, options), best_times(*readers, repeats=2), strict=True)
     return [row | {"of which reading": seconds} for row, seconds in rows]
 
 

@@ -145,9 +145,10 @@ def _slurm_jobs(
             lines, rows, times = _kept(
                 [*map(has_ended, jobs, states, times, strict=False)], lines, rows, times
             )
-        for row, time in zip(rows, times, strict=True):
-            if time.count(":") == 1:  # To Slurm this is minutes and seconds.
-                row[place] = f"0:{time}"
+        if 0 < "".join(times).count(":") < 2 * len(times):
+            for row, time in zip(rows, times, strict=True):
+                if time.count(":") == 1:  # To Slurm this is minutes and seconds.
+                    row[place] = f"0:{time}"
         yield lines, rows
 
 
