@@ -8,15 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from farm.errors import InputError
 from farm.model import keys, units
 from farm.model.shapes import MASTER, SHAPES, Layout, Link
-lazy from farm.model.network import build_network
-
-if TYPE_CHECKING:
-    from farm.model.network import Network
+lazy from farm.model.network import Network, build_network
 
 VERSION = 2
 DEFAULT = "t800-helios"
