@@ -19,10 +19,10 @@ _TOLERANCE = 320.0  # The squared error in fine detail, for one frame, that savi
 _SMOOTH = 0.1  # The share of that in a smooth area.
 _NEARLY_EXACT = 0.15  # Graphics that the palette holds better than this would only be speckled.
 _CALM = 1.2  # What changing a still pixel costs, against the same error for one frame.
-_GAIN = 1.7  # A resting pixel is refined if that gains this many times the palette's error.
+_GAIN = 2.1  # A resting pixel is refined if that gains this many times the palette's error.
 _STEADY = 2.0  # With few colours, a still pixel changes if that gains so many times their error.
 _DITHER = 0.38
-_CELL = 3.0  # Pixels this many typical errors apart choose among the same eight colours.
+_CELL = 4.0  # Pixels this many typical errors apart choose among the same eight colours.
 # Diffusion that only goes downwards makes stripes once the error is above this many levels.
 _STRIPED = 10.0
 

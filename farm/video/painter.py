@@ -40,7 +40,7 @@ class Painter:
     def __init__(self, shape: tuple[int, ...], options: VideoOptions, first: Palette | None):
         self.screen, self._options = np.zeros(shape, np.int32), options
         self.first, self._count = first, palette_size(options)
-        self._axes = Axes(options.metric)
+        self._axes = Axes(options.metric, self.screen.size)
         self._allowed: set[int] = set()
         self._moved: np.ndarray | None = None  # The runs in which the last frame's source moved.
 

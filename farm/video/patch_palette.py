@@ -16,8 +16,10 @@ from farm.kernels.screen import SPARE_SAMPLES, sample_stale
 from farm.video.patches import MAX_COLORS
 from farm.video.planes import pack, unpack
 
-_PERCEPTUAL_AXES = [[4, 7, 1], [5, -4, 0], [1, 3, -6]]
-_SAMPLES, _EFFORT = 8192, 1
+_PERCEPTUAL_AXES = [[4, 8, 1], [6, -6, 0], [1, 3, -5]]
+# The eye misses fine detail in blue, but a frame of fewer pixels than this is often shown enlarged.
+_ENLARGED, _ENLARGED_AXES = 100_000, [[4, 7, 1], [5, -4, 0], [1, 3, -6]]
+_SAMPLES, _EFFORT = 4096, 1
 # A clip's first frame, or one that comes to rest, may stay up to its end.
 _LASTING_SAMPLES, _LASTING_EFFORT = 65_536, 4
 # A patch of fewer pixels would spend a tenth of its bytes or more on a full colour table.
@@ -42,8 +44,9 @@ class Axes:
     6 units. The perceptual ones are brightness, red against green, and yellow against blue.
     """
 
-    def __init__(self, metric: str) -> None:
-        rows = _PERCEPTUAL_AXES if metric == "perceptual" else 6 * np.eye(3)
+    def __init__(self, metric: str, pixels: int) -> None:
+        perceptual = _ENLARGED_AXES if pixels < _ENLARGED else _PERCEPTUAL_AXES
+        rows = perceptual if metric == "perceptual" else 6 * np.eye(3)
         self.matrix, self._inverse = np.array(rows, np.float32), np.linalg.inv(rows).round(12)
 
     def place(self, levels: np.ndarray) -> np.ndarray:
