@@ -20,7 +20,7 @@ def decoded(clip: Path, count: int | None = 250) -> Iterator[Image.Image]:
 def pan(
     photo: Path, size: tuple[int, int], count: int, speed: float, zoom: float = 0.0
 ) -> Iterator[Image.Image]:
-    """A window that moves `speed` pixels a frame across a photo, and shrinks by `zoom` in all."""
+    """A window that moves `speed` pixels per frame across a photo, and shrinks by `zoom` in all."""
     image = Image.open(photo).convert("RGB")
     for number in range(count):
         scale = 1 - zoom * number / count
@@ -100,3 +100,17 @@ def save_frames(frames: Iterable[Image.Image], folder: Path) -> Path:
     for number, frame in enumerate(frames):
         frame.save(folder / f"{number:05}.png", compress_level=1)
     return folder
+
+
+def save_8k(photo: Path, clip: Path, count: int) -> Path:
+    """An H.264 clip of a pan across an enlarged photograph."""
+    image = Image.open(photo).convert("RGB").resize((7680 + 8 * count, 4320))
+    with av.open(str(clip), "w") as container:
+        stream = container.add_stream(
+            "libx264", RATE, {"preset": "ultrafast"}, width=7680, height=4320
+        )
+        for left in range(0, 8 * count, 8):
+            frame = av.VideoFrame.from_image(image.crop((left, 0, left + 7680, 4320)))
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return clip
