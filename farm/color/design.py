@@ -19,7 +19,8 @@ def design_centres(points: WeightedColors, count: int, effort: int, stressed: bo
     """At most `count` centres for points in a summary's order. If `stressed`, see `stress`."""
     fit = surplus_centres(points, count, 1 + stressed)
     if stressed:
-        points = WeightedColors(points.points, points.weights * stress(fit))
+        factors = np.sqrt(np.sqrt(stress(fit, _MAX_STRESS)))
+        points = WeightedColors(points.points, points.weights * factors)
     return reduce_centres(points, fit, count, effort)
 
 
@@ -29,10 +30,12 @@ def surplus_centres(points: WeightedColors, count: int, steps: int) -> Fit:
     return points.refine(boxes, steps)
 
 
-def stress(fit: Fit) -> np.ndarray:
-    """Factors for the points' weights. The eye finds the worst places, so these count more."""
-    typical = np.float32(fit.mean_error or 1)
-    return np.sqrt(np.sqrt(1 + np.minimum(fit.distances / typical, _MAX_STRESS)))
+def stress(fit: Fit, most: float) -> np.ndarray:
+    """Each point's squared error in typical errors, plus 1, and at most `most` + 1.
+
+    The eye finds the worst places, so a design weights points by a root of this.
+    """
+    return 1 + np.minimum(fit.distances / np.float32(fit.mean_error or 1), most)
 
 
 def reduce_centres(points: WeightedColors, fit: Fit, count: int, effort: int) -> Fit:

@@ -20,6 +20,10 @@ _RANK = np.array([3, 6, 1, 10 * 256])  # Entries are ordered by alpha, then by l
 
 # These are fitted; docs/benchmarks/quantize.md says to what.
 _DAMPING = 0.15  # Large areas count less than their size.
+_MAX_STRESS = 30  # In typical squared errors.
+# The metric suits fine detail, where the eye misses blue and yellow. It sees them in a whole area,
+# so the design stretches that axis: by the first factor up to 32 colours, and not at all at 256.
+_BLUE_YELLOW_STRETCH = 1.5, 1.0
 # Nothing hides the error of a soft edge, and still less that of a shadow, whose cells are large.
 _SOFT_WEIGHT, _SHADOW_AREA, _SHADOW_POWER = 1.5, 12 * FLAT_WEIGHT, 0.6
 _EDGE_SHARE, _EDGE_BOOST = 0.04, 16  # Even a thin edge needs some entries, or it is jagged.
@@ -72,14 +76,16 @@ def _design(
 ) -> np.ndarray:
     """`count` centres for points whose weights are areas, and whose colours are `cells`."""
     areas, perceptual = weighted.weights.astype(float), metric == "perceptual"
+    scale = np.ones(4, np.float32)
     if perceptual:
-        weighted, fit = _weigh_for_the_eye(weighted.points, areas, count)
+        scale[2] = np.interp(count, (32, MAX_COLORS), _BLUE_YELLOW_STRETCH)
+        weighted, fit = _weigh_for_the_eye(weighted.points * scale, areas, count)
         fit = reduce_centres(weighted, fit, count, effort)
     else:
         fit = design_centres(weighted, count, effort, stressed=False)
     patches = []
     if perceptual or fit.distances.max() > PATCH_RADIUS**2:
-        patches = find_patches(cells, areas, fit.labels, to_colors(fit.centres, metric))
+        patches = find_patches(cells, areas, fit.labels, to_colors(fit.centres / scale, metric))
     reserved = [np.average(weighted.points[patch], 0, areas[patch]) for patch in patches]
     if patches:
         others = ~np.any(patches, axis=0)
@@ -91,7 +97,7 @@ def _design(
         fit = weighted.refine_for_dither(fit, _CARRIED * dither, _DITHER_STEPS)
     if perceptual:
         _snap_to_flat_areas(weighted, areas, fit)
-    return np.vstack([fit.centres, *reserved])
+    return np.vstack([fit.centres, *reserved]) / scale
 
 
 def _weigh_for_the_eye(
@@ -103,7 +109,7 @@ def _weigh_for_the_eye(
         weights[edge] *= np.clip(_EDGE_SHARE * weights.sum() / weights[edge].sum(), 1, _EDGE_BOOST)
     weights[soft] *= _SOFT_WEIGHT * np.maximum(areas[soft] / _SHADOW_AREA, 1) ** _SHADOW_POWER
     fit = surplus_centres(WeightedColors(points, weights), count, 2)
-    weighted = WeightedColors(points, weights * stress(fit))
+    weighted = WeightedColors(points, weights * np.sqrt(stress(fit, _MAX_STRESS)))
     # A nearly opaque cell can share an opaque entry, which leaves more entries for the picture.
     margin = min(_NEARLY_OPAQUE * math.sqrt(fit.mean_error), OPAQUE / 8)
     nearly = soft[points[soft, 3] > OPAQUE - margin]

@@ -3,9 +3,10 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
+lazy from PIL import Image
 
 from farm.color.options import DEFAULT_EFFORT, MAX_EFFORT, MIN_EFFORT
 from farm.errors import InputError, check_whole
@@ -14,9 +15,6 @@ from farm.media import indexed
 from farm.media.names import output_format
 from farm.media.profile import Metadata
 from farm.pools import Pool
-
-if TYPE_CHECKING:
-    from PIL import Image
 
 # libdeflate's level at each effort. From 10 it searches for the best parse, which is far slower.
 _DEFLATE_LEVELS = (2, 4, 5, 6, 6, 7, 7, 10, 11, 12)

@@ -6,7 +6,6 @@ Everywhere `indices` is H x W uint8 and `palette` is K x 3 or K x 4 uint8.
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import deflate
 import numpy as np
@@ -25,9 +24,6 @@ from farm.media.scanlines import (
     smallest_scanlines,
 )
 from farm.media.spaces import gamma_conversion
-
-if TYPE_CHECKING:
-    from PIL import Image
 
 _ICON_PIXELS, _ASSET_PIXELS, _MOST_SEARCHED_PIXELS = 128 * 128, 1 << 20, 1 << 22
 _SCREEN_DPIS = (72, 72), (90, 90), (96, 96)  # What editors write when nobody chose a resolution.

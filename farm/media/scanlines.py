@@ -20,7 +20,8 @@ _THOROUGH_LEVEL, PARSING_LEVEL, _BEST_LEVEL = 9, 10, 12
 _TINY_BYTES = 1 << 14  # The best level takes a millisecond or two for these.
 _CLOSE = 1.03  # A trial this near to the best may overtake it at a higher level.
 _FLAT_RATIO = 10  # Deflate makes a flat graphic at least so many times smaller.
-_SAMPLE_BYTES = 1 << 16
+_FLAT_REPEATS = 0.85  # With more of its bytes in runs, as in a screenshot, it needs no trial.
+_SAMPLE_BYTES, _SAMPLED_ROWS = 1 << 16, 13
 # libdeflate makes the smallest files, but only in one piece. From this size, zlib-ng's pieces can
 # save more time on a pool than their one or two percent of size is worth.
 _SPLIT_FROM_BYTES = 16_000_000
@@ -65,8 +66,12 @@ def smallest_scanlines(
 
 
 def _deflate(lines: np.ndarray, level: int) -> bytes | bytearray:
-    data = deflate.zlib_compress(lines, level)
     # A search for long matches gains nothing on a photo, but up to a tenth on flat graphics.
+    sample = lines[::_SAMPLED_ROWS]
+    repeats = np.count_nonzero(sample[:, 1:] == sample[:, :-1]) / sample.size
+    if repeats > _FLAT_REPEATS and DEFAULT_LEVEL <= level < _THOROUGH_LEVEL:
+        return deflate.zlib_compress(lines, _THOROUGH_LEVEL)
+    data = deflate.zlib_compress(lines, level)
     flat = len(data) * _FLAT_RATIO < lines.size
     if flat and DEFAULT_LEVEL <= level <= PARSING_LEVEL:
         return min(data, deflate.zlib_compress(lines, _THOROUGH_LEVEL), key=len)

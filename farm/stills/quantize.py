@@ -19,6 +19,7 @@ from farm.media.palettes import read_palette
 from farm.media.profile import Metadata
 from farm.media.stored import check_size
 from farm.pools import LocalPool, Pool
+lazy from farm.papers.classic import classic_palette
 
 
 def quantize(
@@ -75,9 +76,6 @@ def quantize(
     elif (exact := exact_palette(pixels, colors)) is not None:
         result = map_image(pixels, exact, pool=pool)
     else:
-        # The papers' kernels take time to load, and most calls never need them.
-        from farm.papers.classic import classic_palette
-
         check_opaque(alpha_range(pixels)[0] == 255, method)
         designed = classic_palette(method, pixels[..., :3].reshape(-1, 3), colors, seed, pool)
         result = map_image(pixels, designed, metric, dither, pool, pattern)
