@@ -1,9 +1,11 @@
 """The fast method's speed and squared error, beside imagequant."""
 
 from functools import partial
+from unittest.mock import patch
 
 import imagequant
 import numpy as np
+import plain_kernels
 from harness import best_times, geometric_mean, table
 from PIL import Image
 from scipy.cluster.vq import vq
@@ -96,7 +98,31 @@ def features(groups):
     table("Exact mapping of 256 x 256 pixels to 256 colours", [row])
 
 
+def vectors(paths):
+    """A whole file, from reading to its PNG, with each hot kernel replaced by a plain one."""
+
+    def convert():
+        return geometric_mean([len(ours(path).to_bytes()) for path in paths])
+
+    def replaced(module, name):
+        with patch(f"farm.color.{module}.{name}", getattr(plain_kernels, name)):
+            return convert()
+
+    cases = {
+        "as shipped": convert,
+        "plain Lloyd steps": partial(replaced, "clusters", "lloyd_steps"),
+        "plain dither": partial(replaced, "mapping", "map_dithered"),
+    }
+    sizes = [call() for call in cases.values()]
+    rows = [
+        {"kernels": name, "ms per file": 1e3 * seconds / len(paths), "kB": size / 1000}
+        for name, seconds, size in zip(cases, best_times(*cases.values()), sizes, strict=True)
+    ]
+    table("Explicit vectors beside plain numba", rows)
+
+
 def run(options):
     groups = image_groups(options)
     api(groups)
     features(groups)
+    vectors(sorted((options.data / "photos").glob("*.png"))[::6])
