@@ -17,7 +17,7 @@ LARGEST = 768, 512  # The scores take seconds per megapixel.
 def shrink(path, crop):
     with Image.open(path) as image:
         if crop:
-            image = image.crop((0, 0, *map(min, image.size, LARGEST)))
+            image = image.crop((0, 0, *map(min, image.size, LARGEST, strict=True)))
         image.thumbnail([max(LARGEST)] * 2)
         image.load()
     image.save(path)
