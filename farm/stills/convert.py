@@ -107,6 +107,10 @@ class Converter:
         if existed and not policy.force and not (reason and policy.copy_skipped):
             raise _outdated(target, "is not the result of this input and these settings")
         if reason:
+            # If an outdated result stayed, it would pass for the result of this run.
+            updating = policy.force and (policy.resume or policy.copy_skipped)
+            if existed and updating and not conversion.onto_itself and is_result(target):
+                _remove(target)
             return self._skip(outcome, reason, stream)
         if conversion.target == STANDARD_STREAM:
             return outcome._replace(content=content)
@@ -121,8 +125,7 @@ class Converter:
         target = Path(kept.conversion.target)
         if not self._policy.force:
             raise InputError(f"{target} cannot be kept: {reason}; add --force to remove it")
-        with files.write_errors(target):
-            target.unlink(missing_ok=True)
+        _remove(target)
         return self._skip(kept, reason, stream)
 
     def _objection(self, outcome: Outcome) -> str | None:
@@ -230,6 +233,11 @@ def _shown(source: str) -> str:
 def _holds(path: Path, content: bytes) -> bool:
     with files.write_errors(path):
         return path.stat().st_size == len(content) and path.read_bytes() == content
+
+
+def _remove(path: Path) -> None:
+    with files.write_errors(path):
+        path.unlink(missing_ok=True)
 
 
 def _outdated(target: Path, reason: str) -> InputError:

@@ -132,6 +132,13 @@ def test_resume_holds_outputs_to_the_floor(cli, image):
     assert ("below 70" in row["skipped"], contents(Path("out"))) == (True, {})
 
 
+def test_resume_leaves_no_outdated_result_in_place_of_a_skipped_one(cli, image):
+    image("a.png")
+    cli("quantize", "a.png", "-o", "out/", "--colors", 4)
+    done = cli("quantize", "a.png", "-o", "out/", "--resume", "--force", "--min-psnr", 70)
+    assert (done.returncode, contents(Path("out"))) == (0, {})
+
+
 def test_a_private_input_gives_private_outputs(cli):
     save(Path("in/private.png"), photo()).chmod(0o600)
     save(Path("in/public.png"), photo()).chmod(0o444)

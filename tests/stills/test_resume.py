@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -139,19 +140,18 @@ def wait_until(condition):
         time.sleep(0.002)
 
 
-def check_and_resume(album, output, ranks, launch):
+def check_and_resume(album, output, run):
     inputs, whole = album
     left = contents(output)
     assert 0 < len(left) < FILES
     assert left.items() <= whole.items()
-    done = launch("quantize", inputs, "-o", output, "--resume", "--json", ranks=ranks)
+    done = run("quantize", inputs, "-o", output, "--resume", "--json")
     assert sum("resumed" in row for row in json.loads(done.stdout)) == len(left)
     assert (done.returncode, contents(output)) == (0, whole)
 
 
-@pytest.mark.parametrize("ranks", [0, 3])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal(album, launch, tmp_path, number, ranks):
+@pytest.mark.parametrize(("number", "ranks"), [(signal.SIGINT, 0), (signal.SIGTERM, 3)])
+def test_a_signal(album, cli, launch, tmp_path, number, ranks):
     inputs, output = shutil.copytree(album[0], tmp_path / "in", symlinks=True), tmp_path / "out"
     if ranks:  # Open MPI passes a signal on a second late, so the last input never arrives.
         shutil.copytree(album[0], inputs / "late", symlinks=True)
@@ -173,11 +173,11 @@ def test_a_signal(album, launch, tmp_path, number, ranks):
     assert process.returncode != 0
     assert "Traceback" not in errors
     wait_until(lambda: not processes_naming(output))
-    check_and_resume(album, output, ranks, launch)
+    check_and_resume(album, output, cli if ranks else partial(launch, ranks=3))
 
 
 @pytest.mark.parametrize("ranks", [0, 3])
-def test_a_full_disk(album, launch, tmp_path, ranks):
+def test_a_full_disk(album, cli, tmp_path, ranks):
     """A real one: a small file system, mounted where only this job sees it."""
     disk, copy = tmp_path / "disk", tmp_path / "copy"
     disk.mkdir()
@@ -196,4 +196,4 @@ def test_a_full_disk(album, launch, tmp_path, ranks):
     assert done.returncode == 1
     assert done.stderr.count("No space left on device") == 1
     wait_until(lambda: not processes_naming(disk))
-    check_and_resume(album, copy, ranks, launch)
+    check_and_resume(album, copy, cli)
