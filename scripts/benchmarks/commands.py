@@ -102,7 +102,7 @@ def simulations(folder: Path, tasks: int) -> list[dict]:
         "schedule auto": (job | {"schedule": "auto"}, []),
         "failures": (job | {"mtbf": "2d", "repeats": 5}, []),
         "random times": (uniform | {"cv": 1, "repeats": 5}, []),
-        "a ring": (uniform | {"shape": "ring"}, []),
+        "a ring": (uniform | {"shape": "ring", "max_links": 2}, []),
         "a deadline": (job | {"workers": "1..500"}, [f"--deadline={tasks / 10}s"]),
         "a report": (job, ["--report=page.html"]),
         "a trace": (job, ["--trace=trace.json"]),
