@@ -11,7 +11,7 @@ import numpy as np
 from farm.color.clusters import Fit, WeightedColors, merge_clusters, split_boxes
 
 _BOX_POINTS = 2000  # More points give boxes no better.
-_MAX_STRESS = 4  # In typical squared errors.
+_MAX_STRESS, _MAX_STRONG_STRESS = 4, 30  # In typical squared errors.
 _GOLDEN = 0.618034  # Its multiples spread the rounds' choices evenly, with no random numbers.
 
 
@@ -19,8 +19,7 @@ def design_centres(points: WeightedColors, count: int, effort: int, stressed: bo
     """At most `count` centres for points in a summary's order. If `stressed`, see `stress`."""
     fit = surplus_centres(points, count, 1 + stressed)
     if stressed:
-        factors = np.sqrt(np.sqrt(stress(fit, _MAX_STRESS)))
-        points = WeightedColors(points.points, points.weights * factors)
+        points = WeightedColors(points.points, points.weights * stress(fit))
     return reduce_centres(points, fit, count, effort)
 
 
@@ -30,12 +29,12 @@ def surplus_centres(points: WeightedColors, count: int, steps: int) -> Fit:
     return points.refine(boxes, steps)
 
 
-def stress(fit: Fit, most: float) -> np.ndarray:
-    """Each point's squared error in typical errors, plus 1, and at most `most` + 1.
-
-    The eye finds the worst places, so a design weights points by a root of this.
-    """
-    return 1 + np.minimum(fit.distances / np.float32(fit.mean_error or 1), most)
+def stress(fit: Fit, strong: bool = False) -> np.ndarray:
+    """Factors for the points' weights. The eye finds the worst places, so these count more."""
+    errors = fit.distances / np.float32(fit.mean_error or 1)
+    if strong:
+        return np.sqrt(1 + np.minimum(errors, _MAX_STRONG_STRESS))
+    return np.sqrt(np.sqrt(1 + np.minimum(errors, _MAX_STRESS)))
 
 
 def reduce_centres(points: WeightedColors, fit: Fit, count: int, effort: int) -> Fit:

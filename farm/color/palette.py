@@ -20,7 +20,6 @@ _RANK = np.array([3, 6, 1, 10 * 256])  # Entries are ordered by alpha, then by l
 
 # These are fitted; docs/benchmarks/quantize.md says to what.
 _DAMPING = 0.15  # Large areas count less than their size.
-_MAX_STRESS = 30  # In typical squared errors.
 # The metric suits fine detail, where the eye misses blue and yellow. It sees them in a whole area,
 # so the design stretches that axis: by the first factor up to 32 colours, and not at all at 256.
 _BLUE_YELLOW_STRETCH = 1.5, 1.0
@@ -78,7 +77,7 @@ def _design(
     areas, perceptual = weighted.weights.astype(float), metric == "perceptual"
     scale = np.ones(4, np.float32)
     if perceptual:
-        scale[2] = np.interp(count, (32, MAX_COLORS), _BLUE_YELLOW_STRETCH)
+        scale[2] = np.interp(count, (32, MAX_COLORS - 1), _BLUE_YELLOW_STRETCH)
         weighted, fit = _weigh_for_the_eye(weighted.points * scale, areas, count)
         fit = reduce_centres(weighted, fit, count, effort)
     else:
@@ -109,7 +108,8 @@ def _weigh_for_the_eye(
         weights[edge] *= np.clip(_EDGE_SHARE * weights.sum() / weights[edge].sum(), 1, _EDGE_BOOST)
     weights[soft] *= _SOFT_WEIGHT * np.maximum(areas[soft] / _SHADOW_AREA, 1) ** _SHADOW_POWER
     fit = surplus_centres(WeightedColors(points, weights), count, 2)
-    weighted = WeightedColors(points, weights * np.sqrt(stress(fit, _MAX_STRESS)))
+    # Soft pixels have large errors, so a strong stress would give them the picture's entries.
+    weighted = WeightedColors(points, weights * stress(fit, strong=not len(soft)))
     # A nearly opaque cell can share an opaque entry, which leaves more entries for the picture.
     margin = min(_NEARLY_OPAQUE * math.sqrt(fit.mean_error), OPAQUE / 8)
     nearly = soft[points[soft, 3] > OPAQUE - margin]
