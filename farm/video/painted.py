@@ -36,6 +36,7 @@ from farm.video.steps import Step, plan_steps
 _AHEAD = 4  # Frames that a worker sees beyond its segment. One of a single, huge frame sees one.
 _NOISE = 7  # In levels, at the default quality.
 _LAST_LIFE = 2 * LIFE_UNIT  # A guess for the last frame that a worker sees.
+_LONGEST_LIFE = 6 * LIFE_UNIT
 # Per pixel: a frame and its patch; a frame's view and motion; and a painter at work.
 _HELD_BYTES, _VIEW_BYTES, _PAINTER_BYTES = 6, 6, 16
 
@@ -78,8 +79,13 @@ class _Screen:
         self.painter = Painter(shape, options, None)
         self._last = np.zeros(shape, np.int32)
         self._moved_since_seam = np.zeros(shape, np.uint8)
+        self._pixels, self._mse = np.empty(0, np.uint8), 0.0
 
     def show(self, frame: Frame, step: Step, part: Patch | View) -> Coded:
+        idle = isinstance(part, Patch) and not (len(part.colors) or step.cleared)
+        if idle and frame.pixels is step.pixels and np.array_equal(frame.pixels, self._pixels):
+            self.painter.idle()
+            return Coded(frame, [part], self._mse)
         source = pack(step.pixels)
         motion, self._last = motion_between(self._last, source), source
         self._moved_since_seam |= motion
@@ -91,10 +97,13 @@ class _Screen:
             self._moved_since_seam[:] = 0
         if frame.pixels is not step.pixels:
             source = pack(frame.pixels)
-        mse = screen_error(source, self.painter.screen) / source.size
+        self._pixels, self._mse = (
+            step.pixels,
+            screen_error(source, self.painter.screen) / source.size,
+        )
         self.painter.end_frame(step.cleared)
         apart = [empty_patch(step.cleared)] if step.cleared_apart else []
-        return Coded(frame, [part, *apart], mse)
+        return Coded(frame, [part, *apart], self._mse)
 
 
 def _segments(steps: Iterable[Step], length: int, ahead: int) -> Iterator[_Segment]:
@@ -155,8 +164,11 @@ def _views(
             motions.append(motion_between(frame, later))
             runs.append(active_runs(motions[-1]))
             noise = 0 if exact or options.maps_frames else round(_NOISE * min(options.looseness, 1))
-            aim = np.empty_like(frame)
-            look_ahead(frame, motions[-1], noise, views[-1].aim, views[-1].life, aim, life)
+            if len(runs) > _AHEAD and not np.any(runs[-_AHEAD - 1 :]):  # All is at rest.
+                life[:] = _LONGEST_LIFE
+            else:
+                aim = np.empty_like(frame)
+                look_ahead(frame, motions[-1], noise, views[-1].aim, views[-1].life, aim, life)
         views.append(View(aim, life, exact, palette, None if step.cleared_apart else step.cleared))
         later = frame
     motions.append(np.zeros(later.shape, np.uint8))  # The master finds that of the first frame.

@@ -11,7 +11,7 @@ from farm.media.gif import index_bits
 from farm.video.costs import palette_size, patch_costs
 from farm.video.options import VideoOptions
 from farm.video.patch_palette import Axes, Palette, Samples
-from farm.video.patches import Patch, clear, code_buffer, exact_patch, padded
+from farm.video.patches import Patch, clear, code_buffer, empty_patch, exact_patch, padded
 from farm.video.planes import Box, active_runs, box_round, few_colors, is_flat, unpack
 
 _REFINED_SHARE = 0.1  # A smaller part of the screen is not worth a palette of its own.
@@ -54,6 +54,9 @@ class Painter:
             retire(np.array(list(self._allowed - allowed), np.int32), self.screen)
             self._allowed = allowed
         moved, error = active_runs(motion), 0.0
+        was_still = self._moved is not None and not self._moved.any()
+        if was_still and not moved.any() and watched is None:
+            return empty_patch(view.cleared)
         if not (patch := self._copy(view) if view.exact else None):
             drift = self._options.drift
             mark_stale(view.aim, self.screen, drift, motion if watched is None else watched, motion)
@@ -72,6 +75,10 @@ class Painter:
         """Show a patch that another painter made."""
         patch.show(self.screen)
         self._moved = active_runs(motion)
+
+    def idle(self) -> None:
+        """Pass a frame that is the same as the last, and for which nothing was painted."""
+        self._moved = None
 
     def suppose(self, view: View) -> None:
         """Take it that another painter has put this frame on screen, with no error."""
