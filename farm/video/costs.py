@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from farm.kernels.lzw import MAX_COST
 from farm.kernels.paint import Costs
 from farm.kernels.shortlists import LEAST_CELL_SIDE
 from farm.video.options import VideoOptions
@@ -21,10 +22,11 @@ _NEARLY_EXACT = 0.15  # Graphics that the palette holds better than this would o
 _CALM = 1.2  # What changing a still pixel costs, against the same error for one frame.
 _GAIN = 2.1  # A resting pixel is refined if that gains this many times the palette's error.
 _STEADY = 2.0  # With few colours, a still pixel changes if that gains so many times their error.
-_DITHER = 0.38
+_DITHER = 0.38  # The share of a small error that is passed on.
 _CELL = 4.0  # Pixels this many typical errors apart choose among the same eight colours.
 # Diffusion that only goes downwards makes stripes once the error is above this many levels.
 _STRIPED = 10.0
+_MOST_FAVOUR = MAX_COST // 2  # More for holding a pixel would overflow the encoder's keys.
 
 
 def palette_size(options: VideoOptions) -> int:
@@ -58,4 +60,6 @@ def patch_costs(options: VideoOptions, error: float, pixels: int) -> Costs:
         "pattern": 1.5 * dither * max(math.sqrt(error) - _STRIPED, 0) / (1 + 2 * roughness),
         "cell": max(_CELL * math.sqrt(error * _LEVEL_SQUARED), LEAST_CELL_SIDE),
     }
+    for name in ("steady", "gain"):
+        costs[name] = min(costs[name], _MOST_FAVOUR)
     return Costs(**{name: np.float32(value) for name, value in costs.items()})

@@ -11,7 +11,15 @@ from farm.media.gif import index_bits
 from farm.video.costs import palette_size, patch_costs
 from farm.video.options import VideoOptions
 from farm.video.patch_palette import Axes, Palette, Samples
-from farm.video.patches import Patch, clear, code_buffer, empty_patch, exact_patch, padded
+from farm.video.patches import (
+    MAX_COLORS,
+    Patch,
+    clear,
+    code_buffer,
+    empty_patch,
+    exact_patch,
+    padded,
+)
 from farm.video.planes import Box, active_runs, box_round, few_colors, is_flat, unpack
 
 _REFINED_SHARE = 0.1  # A smaller part of the screen is not worth a palette of its own.
@@ -47,7 +55,8 @@ class Painter:
     def paint(self, view: View, motion: np.ndarray, watched: np.ndarray | None = None) -> Patch:
         """`motion` is the source's since the last frame, and is written over.
 
-        Pixels are checked for drift if they are `watched`, which by default is if they moved.
+        Pixels are checked for drift if they moved. At a seam, `watched` has all that moved since
+        the last one.
         """
         if self._options.limits_screen and view.palette is not None:
             allowed = set(view.palette.tolist())
@@ -119,8 +128,9 @@ class Painter:
             *(padded(colors), points, depth, costs, indices, codes),
         )
         patch = Patch(box.top, box.left, indices, colors, codes[:size].copy(), cleared)
-        # With a palette that stays, many pixels could be held or painted to the same effect.
-        if size < _POLISHED_BYTES or not costs.tolerance or view.palette is not None:
+        # With graphics or a palette that stays, many pixels could be held or painted alike.
+        repeats = view.palette is not None or (self._count < MAX_COLORS and is_flat(aim))
+        if size < _POLISHED_BYTES or not costs.tolerance or repeats:
             polished = exact_patch(before, after, box, cleared) or patch
             patch = min(polished, patch, key=lambda one: one.picture.size)
         self.screen[box.area] = after

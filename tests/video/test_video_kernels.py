@@ -11,12 +11,16 @@ from scenes import noise
 from farm.color.tiles import read_only
 from farm.kernels import lzw, motion, screen
 from farm.kernels.motion import LIFE_UNIT, RESTING, RUN
+from farm.kernels.paint import paint_patch
 from farm.kernels.steady import steady_pixels
+from farm.media.gif import index_bits
 from farm.video import planes
+from farm.video.costs import patch_costs
 from farm.video.gif_file import GifFile
 from farm.video.options import video_options
 from farm.video.painter import Painter, View
-from farm.video.patches import Patch, encode, padded
+from farm.video.patch_palette import Axes
+from farm.video.patches import Patch, code_buffer, encode, padded
 
 sizes = st.integers(1, 20), st.integers(1, 80)
 
@@ -49,6 +53,30 @@ def test_the_codes_decode_to_what_the_painter_shows(height, width, colors, quali
     patch, painted = paint(pixels, colors, quality)
     np.testing.assert_array_equal(decoded(patch), levels(painted))
     np.testing.assert_array_equal(patch.colors[patch.indices], painted)
+
+
+@given(st.integers(2, 40), st.integers(1, 100))
+def test_the_codes_are_right_when_holding_is_strongly_favoured(colors, quality):
+    """Few colours for noise have a huge error, and the favour grows with it."""
+    options = video_options(colors, quality=quality)
+    painter, frame = Painter((40, 64), options, None), planes.pack(noise(40, 64) // 128 * 255)
+    frame ^= planes.pack(noise(40, 64) % 16) & 0xFFFFFF
+    life = np.full(frame.shape, RESTING, np.uint8)
+    view = View(frame, life, False, None, None)
+    painter.paint(view, np.ones_like(life))
+    costs = patch_costs(options, 20_000.0, frame.size)
+    colors = painter.first.colors
+    axes = Axes("rgb", frame.size)
+    points = axes.place(planes.unpack(colors)).T.astype(np.int32, order="C")
+    flags = np.where(noise(40, 64)[..., 0] % 2, np.uint8(screen.REFINED), np.uint8(1))
+    indices, codes = np.empty_like(life), code_buffer(frame.size)
+    size = paint_patch(
+        *(frame, painter.screen, flags, life, planes.active_runs(flags), 0, 0, axes.matrix),
+        *(padded(colors), points, index_bits(len(colors) + 1), costs, indices, codes),
+    )
+    painted = indices < len(colors)
+    out = decoded(Patch(0, 0, indices, colors, codes[:size]))
+    np.testing.assert_array_equal(out[painted], levels(colors[indices[painted]]))
 
 
 def test_without_tolerance_nearly_every_pixel_takes_its_nearest_colour():
