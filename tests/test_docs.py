@@ -54,14 +54,16 @@ def users_folder(tmp_path):
 def test_the_readmes_commands_run(users_folder):
     printed = run_commands(README, users_folder)
     assert "Modelled speed-up 2.99" in printed
-    assert {"small", "clip.gif"} <= {path.name for path in users_folder.iterdir()}
+    assert "2 resumed" in printed
+    assert {"small", "clip.gif", "run.html"} <= {path.name for path in users_folder.iterdir()}
 
 
 def test_the_readmes_python_runs(users_folder):
     (program,) = blocks(README, "python")
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=users_folder, text=True)
-    assert printed.startswith("(64, 3)")
-    assert Image.open(users_folder / "cup.png").mode == "P"
+    workers, speedups = zip(*map(str.split, printed.splitlines()), strict=True)
+    assert workers == ("4", "16", "64")
+    assert 1 < float(speedups[0]) < float(speedups[1]) <= 16
 
 
 def test_the_tutorial_runs(tmp_path):
