@@ -18,6 +18,8 @@ SHELL = f"{STEP} SLURM_PTY_PORT=4000"
 
 @pytest.fixture
 def environment(monkeypatch):
+    monkeypatch.delitem(sys.modules, "mpi4py.MPI", raising=False)  # An earlier test may load it.
+
     def set_variables(assignments):
         for assignment in assignments.split():
             monkeypatch.setenv(*assignment.split("="))
