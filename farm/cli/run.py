@@ -237,7 +237,6 @@ def _check_image(image: Path) -> None:
 
 
 def _print_run(summary: dict[str, Any], simulation: Simulation, merge: str, threads: int) -> None:
-
     where = f"{threads} thread{'s' * (threads > 1)}"
     if summary["mpi"]:
         where = f"{summary['ranks']} ranks of {summary['mpi']}"

@@ -126,7 +126,6 @@ def _write_best(
 
 
 def _write_plot(plot: Output, tally: Tally) -> None:
-
     line = Line("", [row["frame"] for row in tally.rows], [row["mse"] for row in tally.rows])
     with atomic_write(plot) as stream:
         line_plot([line], "frame", "MSE").savefig(stream, format=plot.path.suffix[1:].lower())

@@ -66,7 +66,6 @@ class PillowAnimation:
             yield TimedFrame(now, now := now + delay, partial(load, image))
 
     def _images(self) -> Generator[tuple[Fraction, Image.Image]]:
-
         with (
             _naming(self._path),
             self._path.open("rb") as file,

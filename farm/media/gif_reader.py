@@ -36,6 +36,7 @@ class GifLayers:
 
     def __init__(self, path: Path, limit: int) -> None:
         self._path, self.plays = path, 1
+        self._flags_at: list[int] = []  # of each control extension
         content = path.read_bytes()
         try:
             self._screen = content[10 : 13 + _table_bytes(content[10])]
@@ -53,8 +54,15 @@ class GifLayers:
         delays = (int.from_bytes(block.control[1:3], "little") for block in self._blocks)
         self.delays = [Fraction(delay, 100) for delay in delays]
 
-    def __iter__(self) -> Iterator[Layer]:
+    def copy(self) -> bytearray:
+        """The file, with each disposal spelled out. Decoders disagree on those that are not."""
+        content = bytearray(self._path.read_bytes())
+        for at in self._flags_at:
+            code = content[at] >> 2 & 7
+            content[at] = content[at] & 0xE3 | (min(code, 3) if code in _DISPOSALS else 1) << 2
+        return content
 
+    def __iter__(self) -> Iterator[Layer]:
         decoder = av.CodecContext.create("gif", "r")
         with self._path.open("rb") as stream:
             for control, (left, top, width, height), start, end in self._blocks:
@@ -83,6 +91,7 @@ class GifLayers:
                 end = _chain_end(content, at + 2)
                 if content[at + 1] == _CONTROL and content[at + 2] >= 4:
                     control = content[at + 3 : at + 7]
+                    self._flags_at.append(at + 3)
                 elif content[at + 1] == _APPLICATION and content.startswith(_LOOPS, at + 2):
                     repeats = int.from_bytes(content[at + 16 : at + 18], "little")
                     self.plays = repeats and repeats + 1  # It counts those after the first play.

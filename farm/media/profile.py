@@ -123,7 +123,6 @@ def srgb_conversion(metadata: Metadata) -> Conversion | None:
 
 @lru_cache(maxsize=8)  # The files of a collection mostly share one profile.
 def _icc_conversion(icc: bytes, space: bytes) -> Conversion | None:
-
     mode = {b"GRAY": "L", b"CMYK": "CMYK"}.get(space, "RGB")
     try:
         transform = ImageCms.buildTransform(

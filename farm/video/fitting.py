@@ -1,5 +1,6 @@
 """The GIFs that take more than one run: one that must fit a size, and one made from a GIF."""
 
+import io
 import math
 import tempfile
 from collections.abc import Callable
@@ -79,10 +80,9 @@ class Attempts(ExitStack):
         best = min(exact, best, key=lambda attempt: attempt.size)
         size = clip.path.stat().st_size
         if same_plays and size < best.size:
-            best.made.tally.make_exact(GifLayers(clip.path, MAX_FRAME_PIXELS).sizes)
-            return Attempt(
-                best.made._replace(size=size), self.enter_context(clip.path.open("rb")), True
-            )
+            layers = GifLayers(clip.path, MAX_FRAME_PIXELS)
+            best.made.tally.make_exact(layers.sizes)
+            return Attempt(best.made._replace(size=size), io.BytesIO(layers.copy()), True)
         return best
 
     def fit(self, plain: Attempt, most: int, fixed_rate: bool, fixed_width: bool) -> Attempt:

@@ -115,7 +115,6 @@ def _images(frames: Any) -> Iterable[Any]:
 
 
 def _checked(images: Iterable[Any]) -> Iterator[np.ndarray]:
-
     size = None
     for image in images:
         # Copies, since a reader may fill the same buffer again while this frame waits.

@@ -1,5 +1,6 @@
 """How the frames of animations are stacked and timed."""
 
+import re
 import struct
 import zlib
 from fractions import Fraction
@@ -13,6 +14,7 @@ from pictures import chunk, file_bytes, with_chunks
 
 from farm import InputError
 from farm.media.clip import Clip
+from farm.media.gif_reader import GifLayers
 
 KEEP, CLEAR, RESTORE = range(3)
 SCREEN = 6, 7
@@ -72,7 +74,12 @@ def test_gif_frames_stack_as_in_a_browser(tmp_path_factory, seed):
         content += b"," + struct.pack("<4HB", left, top, width, height, 0) + lzw(indices)
         pixels = np.dstack([table[indices], 255 * ((indices != 3) | (not keyed))])
         layers.append((pixels, left, top, (KEEP, KEEP, CLEAR, RESTORE)[disposal], True))
-    assert_shows(tmp_path_factory.getbasetemp() / "in.gif", content + b";", layers)
+    assert_shows(path := tmp_path_factory.getbasetemp() / "in.gif", content + b";", layers)
+
+    copy = GifLayers(path, 100).copy()
+    assert_shows(path, copy, layers)
+    assert len(copy) == len(content) + 1
+    assert {flags[0] >> 2 for flags in re.findall(rb"!\xf9\x04(.)", copy, re.DOTALL)} <= {1, 2, 3}
 
 
 @pytest.mark.parametrize(("kind", "depth"), [(2, 8), (3, 8), (4, 8), (6, 8), (6, 16)])
