@@ -36,6 +36,18 @@ def test_a_palette_that_is_designed_for_its_dither_gives_truer_areas():
     assert blurred_error(0.8) < 0.7 * blurred_error(0)
 
 
+def test_few_colours_give_more_weight_to_the_blue_of_areas(monkeypatch):
+    image = colourful(240, 320)
+
+    def blue_error():
+        errors = shown(farm.quantize(image, 32))[..., 2] - image[..., 2].astype(int)
+        return np.square(errors.reshape(30, 8, 40, 8).mean((1, 3))).mean()
+
+    stretched = blue_error()
+    monkeypatch.setattr("farm.color.palette._BLUE_YELLOW_STRETCH", (1, 1))
+    assert stretched < 0.9 * blue_error()
+
+
 def test_a_smooth_sky_has_no_lines():
     indices = farm.quantize(with_sky((90, 140, 230), (170, 200, 240)), 32).indices[:100]
     along = (indices[:, 2:] == indices[:, :-2]).mean()
