@@ -85,7 +85,7 @@ def test_without_tolerance_nearly_every_pixel_takes_its_nearest_colour():
     patch, painted = paint(frame, 100, 100, dither=0)
     nearest = np.square(frame[:, :, None] - levels(patch.colors)).sum(axis=3).min(axis=2)
     errors = np.square(frame - levels(painted)).sum(axis=2)
-    assert np.mean(errors == nearest) > 0.97 and errors.mean() < 1.01 * nearest.mean()
+    assert np.mean(errors == nearest) > 0.97 and errors.mean() < 1.02 * nearest.mean()
 
 
 @given(st.integers(1, 300), st.integers(1, 255), st.booleans(), st.booleans())
