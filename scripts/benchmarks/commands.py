@@ -95,7 +95,8 @@ def each(options: Options, count: int) -> list[dict]:
 
 def simulations(folder: Path, tasks: int) -> list[dict]:
     np.savetxt(times := folder / "times.txt", np.random.default_rng(7).gamma(2, 9, tasks), "%.3f")
-    job = CLUSTER | {"task_times": times, "send": "20kB"}
+    unsized = {"topology": CLUSTER["topology"], "task_times": times, "send": "20kB"}
+    job = unsized | CLUSTER
     uniform = CLUSTER | {"tasks": tasks, "task_time": "2s", "send": "20kB"}
     cases = {
         "task times": (job, []),
@@ -103,7 +104,7 @@ def simulations(folder: Path, tasks: int) -> list[dict]:
         "failures": (job | {"mtbf": "2d", "repeats": 5}, []),
         "random times": (uniform | {"cv": 1, "repeats": 5}, []),
         "a ring": (uniform | {"shape": "ring", "max_links": 2}, []),
-        "a deadline": (job | {"workers": "1..500"}, [f"--deadline={tasks / 10}s"]),
+        "a deadline": (unsized | {"deadline": f"{tasks / 5}s"}, []),
         "a report": (job, ["--report=page.html"]),
         "a trace": (job, ["--trace=trace.json"]),
     }
@@ -112,7 +113,7 @@ def simulations(folder: Path, tasks: int) -> list[dict]:
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in settings.items()]
         api = None if extra else partial(farm.sweep, **settings)
         words = ["simulate", *flags, *extra, "--force"]
-        columns, _ = each_interface(words, api, on_ranks=name == "a deadline", cwd=folder)
+        columns, _ = each_interface(words, api, on_ranks=name == "random times", cwd=folder)
         rows.append({"feature": name, "tasks": f"{tasks:,}", **columns})
     return rows
 
