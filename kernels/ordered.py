@@ -7,6 +7,8 @@ import numpy as np
 from farm.kernels.jit import helper, kernel
 
 RANKS = 0x10000
+# Multiples of these fractions of RANKS spread evenly over the plane, like blue noise.
+ACROSS, DOWN = 49471, 37345
 _PUSH = 2
 _BRIGHTNESS = (3, 7, 1)
 _HUE = 10
@@ -14,8 +16,8 @@ _HUE = 10
 
 @helper
 def rank_at(x: Any, y: Any) -> Any:
-    """The pattern. Multiples of these fractions spread evenly over the plane, like blue noise."""
-    return np.int64(x) * 49471 + np.int64(y) * 37345 & RANKS - 1
+    """The pattern's value at a pixel."""
+    return np.int64(x) * ACROSS + np.int64(y) * DOWN & RANKS - 1
 
 
 @kernel

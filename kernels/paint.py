@@ -42,6 +42,7 @@ from farm.kernels.lzw import (
     start_encoder,
 )
 from farm.kernels.motion import LIFE_UNIT, MAX_MOTION, REST_FRAMES, RESTING, RUN
+from farm.kernels.ordered import ACROSS, DOWN, RANKS
 from farm.kernels.screen import DRIFTED, REFINED, STILL, show_row
 from farm.kernels.shortlists import (
     CELL_SLOTS,
@@ -62,7 +63,6 @@ _HALF_HIDDEN, _MAX_CONTRAST = 20.0, 32.0
 _LASTING = 2.0  # A flat area that jumps and then has this life gets no tolerance for a ghost.
 _MAX_SLACK = MAX_COST // 2  # With more, a string that does not exist could win.
 _FAR = -4000.0  # A coordinate far from every colour.
-_ACROSS, _DOWN = 49471, 37345  # Multiples of these, in 16 bits, spread evenly over the plane.
 _FROZEN = -1  # The motion of a pixel that must be held.
 _FARTHEST = (1 << 31 - INDEX_BITS) - 1  # The greatest squared distance that a key can hold.
 _HOLD_COST, _SLACK, _CELL, _PLAN_ROWS = range(4, 8)  # The rows of `plan` after the encoder's.
@@ -158,8 +158,8 @@ def _plan_row(
         store(notes, LANES + _WANTED * pitch + at, red)
         store(notes, LANES + (_WANTED + 1) * pitch + at, green)
         store(notes, LANES + (_WANTED + 2) * pitch + at, blue)
-        rank = to_float((lane_numbers() + at) * _ACROSS + phase & 0xFFFF)
-        nudge = fma(rank, 1 / 0x10000, -0.5) * costs.pattern
+        rank = to_float((lane_numbers() + at) * ACROSS + phase & RANKS - 1)
+        nudge = fma(rank, 1 / RANKS, -0.5) * costs.pattern
         r, g, b = _levels(shown)
         dr, dg, db = red + nudge - r, green + nudge - g, blue + nudge - b
 
@@ -287,7 +287,7 @@ def paint_patch(
             if not runs[start // RUN]:
                 for x in range(RUN):
                     inputs[_MOTION, np.uint64(start + x)] = _FROZEN
-        phase = left * _ACROSS + (top + y) * _DOWN
+        phase = left * ACROSS + (top + y) * DOWN
         _plan_row(inputs, notes, phase, axes, costs, plan)
         _plan_restarts(plan, width, points, float(costs.cell), grid)
         encode_row(encoder, plan, runs, points, depth, indices[y], out)

@@ -72,27 +72,43 @@ def mark_stale(
 
 
 @kernel
-def worst_block(frame: np.ndarray, screen: np.ndarray, side: int) -> tuple[float, int, int]:
-    """The greatest error of a block's mean in any channel, and where its worst pixel is."""
+def worst_window(frame: np.ndarray, screen: np.ndarray) -> tuple[float, int, int]:
+    """The greatest error of a local mean in any channel, and the top and left of its window.
+
+    A window is a block at any place, cut to a frame that is smaller. Clear pixels have no error.
+    """
     height, width = screen.shape
-    worst, place = 0.0, (0, 0)
-    for top in range(0, height, side):
-        for left in range(0, width, side):
-            bottom, right = min(top + side, height), min(left + side, width)
-            reds = greens = blues = 0
-            for y in range(np.uint64(top), np.uint64(bottom)):
-                for x in range(np.uint64(left), np.uint64(right)):
-                    dr, dg, db = differences(frame[y, x], screen[y, x])
-                    reds, greens, blues = reds + int(dr), greens + int(dg), blues + int(db)
-            error = max(abs(reds), abs(greens), abs(blues)) / side**2
-            if error > worst:
-                worst, place = error, (top, left)
-    (top, left), largest = place, 0
-    for y in range(top, min(top + side, height)):
-        for x in range(left, min(left + side, width)):
-            if _error(frame[y, x], screen[y, x]) > largest:
-                largest, place = int(_error(frame[y, x], screen[y, x])), (y, x)
-    return worst, place[0], place[1]
+    rows, columns = min(BLOCK, height), min(BLOCK, width)
+    sums = np.zeros((3, width + BLOCK), np.int32)  # Down each column of the windows.
+    errors = np.empty(width - columns + 1, np.int32)
+    worst = top = left = 0
+    for y in range(height):
+        _add_errors(frame[y], screen[y], np.int32(1), sums)
+        if y >= rows:
+            _add_errors(frame[y - rows], screen[y - rows], np.int32(-1), sums)
+        if y < rows - 1:
+            continue
+        errors[:] = 0
+        largest = np.int32(0)
+        for channel in sums:
+            for x in range(np.uint64(len(errors))):
+                total = np.int32(0)
+                for step in range(BLOCK):
+                    total = np.int32(total + channel[x + np.uint64(step)])
+                errors[x] = max(errors[x], np.int32(abs(total)))
+                largest = max(largest, errors[x])
+        if largest > worst:
+            worst, top, left = int(largest), y + 1 - rows, int(errors.argmax())
+    return worst / (rows * columns), top, left
+
+
+@helper
+def _add_errors(row: np.ndarray, shown: np.ndarray, sign: np.int32, sums: np.ndarray) -> None:
+    for channel in range(3):
+        shift, totals = np.int32(8 * channel), sums[channel]
+        for x in range(np.uint64(len(row))):
+            error = np.int32((row[x] >> shift & 255) - (shown[x] >> shift & 255))
+            totals[x] += np.int32(error * sign) & row[x] >> 31
 
 
 @kernel

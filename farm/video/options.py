@@ -44,6 +44,11 @@ class VideoOptions:
         return 1.5 + 2 * max(self.looseness, 0.5) + 2 * self.roughness**2
 
     @property
+    def bound(self) -> float:
+        """The levels by which the worst local mean may exceed that of a still image."""
+        return 2 * self.drift + 1
+
+    @property
     def limits_screen(self) -> bool:
         """Must the painter keep the whole screen of a GIF to `colors`?"""
         return self.colors <= MOST_SCREEN_COLORS and not (self.maps_frames or self.lossless)

@@ -3,7 +3,8 @@
 A worker cannot know what the segment before it leaves on screen, so it supposes that the screen
 shows its first frame exactly, and paints the rest. The master keeps the real screen. It paints that
 first frame itself, so such a seam repaints no more than any other frame. A worker also leaves to
-the master any later frame that needs the real screen.
+the master any later frame that needs the real screen. With few colours that is every frame: to
+retire a colour, a painter must know where it is shown. Workers then only prepare the frames.
 """
 
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ from farm.kernels.screen import screen_error
 from farm.media.clip import Frame
 from farm.pools import Pool
 from farm.video.frames import map_frame
+from farm.video.limited import LimitedScreen, Still, make_stills
 from farm.video.options import VideoOptions
 from farm.video.painter import Painter, View
 from farm.video.patch_palette import Palette
@@ -56,15 +58,21 @@ def paint_clip(
     frames = InFlight(clip)
     steps = InFlight(plan_steps(frames, options))
     segments = _segments(steps, length, ahead)
-    screen = _Screen(size[::-1], options)
+    working = pixels * ((length + ahead) * _VIEW_BYTES + _PAINTER_BYTES)
+    if options.limits_screen:
+        limited, prepare = LimitedScreen(size[::-1], options), partial(_prepare, options, ahead)
+        held = pixels * length * (_HELD_BYTES + _VIEW_BYTES)
+        for prepared in pool.map(prepare, segments, items_ahead(pool, held, working)):
+            while prepared:
+                yield limited.show(frames.take(), steps.take(), *prepared.pop(0))
+        return
 
     # The first frame comes first, since every worker may use its palette.
-    opening = next(segments)
+    screen, opening = _Screen(size[::-1], options), next(segments)
     view = next(_views(opening, options, ahead))[0]
     yield screen.show(frames.take(), steps.take(), view)
     del view, opening
     task = partial(_paint_segment, options, screen.painter.first, ahead)
-    working = pixels * ((length + ahead) * _VIEW_BYTES + _PAINTER_BYTES)
     for parts in pool.map(
         task, segments, items_ahead(pool, pixels * length * _HELD_BYTES, working)
     ):
@@ -122,13 +130,17 @@ def _segments(steps: Iterable[Step], length: int, ahead: int) -> Iterator[_Segme
         yield _Segment(run, len(run))
 
 
+def _prepare(options: VideoOptions, ahead: int, segment: _Segment) -> list[tuple[View, Still]]:
+    views = [view for view, _ in _views(segment, options, ahead)]
+    stills = make_stills((step.pixels for step in segment.steps), options)
+    return list(zip(views, stills, strict=False))
+
+
 def _paint_segment(
     options: VideoOptions, first: Palette | None, ahead: int, segment: _Segment
 ) -> list[Patch | View]:
     """A patch for each frame, or its view if the master must paint it."""
     views = _views(segment, options, ahead)
-    if options.limits_screen:  # To retire a colour, a painter must know where it is shown.
-        return [view for view, _ in views]
     painter = Painter(segment.steps[0].pixels.shape[:2], options, first)
     parts: list[Patch | View] = []
     guessed = False

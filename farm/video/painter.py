@@ -6,7 +6,7 @@ import numpy as np
 
 from farm.kernels.motion import RESTING, RUN, mark_runs
 from farm.kernels.paint import paint_patch
-from farm.kernels.screen import REFINED, mark_stale, retire
+from farm.kernels.screen import REFINED, mark_stale
 from farm.media.gif import index_bits
 from farm.video.costs import palette_size, patch_costs
 from farm.video.options import VideoOptions
@@ -49,7 +49,6 @@ class Painter:
         self.screen, self._options = np.zeros(shape, np.int32), options
         self.first, self._count = first, palette_size(options)
         self._axes = Axes(options.metric, self.screen.size)
-        self._allowed: set[int] = set()
         self._moved: np.ndarray | None = None  # The runs in which the last frame's source moved.
 
     def paint(self, view: View, motion: np.ndarray, watched: np.ndarray | None = None) -> Patch:
@@ -58,10 +57,6 @@ class Painter:
         Pixels are checked for drift if they moved. At a seam, `watched` has all that moved since
         the last one.
         """
-        if self._options.limits_screen and view.palette is not None:
-            allowed = set(view.palette.tolist())
-            retire(np.array(list(self._allowed - allowed), np.int32), self.screen)
-            self._allowed = allowed
         moved, error = active_runs(motion), 0.0
         was_still = self._moved is not None and not self._moved.any()
         if was_still and not moved.any() and watched is None:

@@ -24,6 +24,11 @@ class Box(NamedTuple):
         top, left, bottom, right = self
         return Box(max(top - margin, 0), max(left - margin, 0), bottom + margin, right + margin)
 
+    def joined(self, other: Box) -> Box:
+        """The smallest box that holds both."""
+        tops, lefts, bottoms, rights = zip(self, other, strict=True)
+        return Box(min(tops), min(lefts), max(bottoms), max(rights))
+
     def cut(self, plane: np.ndarray) -> np.ndarray:
         """The part of a plane in this box. It is contiguous, so it may be a copy."""
         return np.ascontiguousarray(plane[self.area])

@@ -12,7 +12,7 @@ from farm.video.frames import plan_frames
 from farm.video.options import VideoOptions
 from farm.video.planes import Box, box_round, pack
 from farm.video.segments import InFlight
-from farm.video.tracking import SteadyTracker, make_tracker
+from farm.video.tracking import make_tracker
 
 # Browsers slow down a picture with a shorter delay, in hundredths of a second.
 LEAST_DELAY = 2
@@ -39,10 +39,14 @@ def plan_steps(frames: Iterable[Frame], options: VideoOptions) -> Iterator[Step]
         assert step is not None
         frame = waiting.take()
         if after and after.pixels.shape[2] == 4:
-            divisible = ticks(frame.start, frame.end, 100) >= 2 * LEAST_DELAY
-            step = _with_clearing(before, step, pack(after.pixels), divisible)
+            step = _with_clearing(before, step, pack(after.pixels), is_divisible(frame))
         yield step
         before = step
+
+
+def is_divisible(frame: Frame) -> bool:
+    """Does a frame last long enough for two pictures?"""
+    return ticks(frame.start, frame.end, 100) >= 2 * LEAST_DELAY
 
 
 def _with_palettes(frames: Iterable[Frame], options: VideoOptions) -> Iterator[Step]:
@@ -52,9 +56,6 @@ def _with_palettes(frames: Iterable[Frame], options: VideoOptions) -> Iterator[S
         return (
             Step(plan.steadied, plan.palette) for plan in plan_frames(sources, tracker, options)
         )
-    if options.limits_screen:
-        tracker = SteadyTracker(options, options.drift).follow
-        return (Step(pixels, tracker(pixels)) for pixels in sources)
     return (Step(pixels, None) for pixels in sources)
 
 

@@ -7,34 +7,25 @@ from typing import NamedTuple
 import numpy as np
 
 from farm.color.clusters import ERROR, WEIGHT, WeightedColors
-from farm.color.mapping import map_image
-from farm.color.options import DEFAULT_DITHER, check_opaque
+from farm.color.options import check_opaque
 from farm.color.palette import fit_transparency, palette_from_summary
 from farm.color.space import to_points, with_alpha
 from farm.color.summary import Summary, summarise
 from farm.color.tiles import alpha_range, read_only
-from farm.kernels.screen import BLOCK, worst_block
 from farm.papers.classic import classic_palette
 from farm.papers.som import SomTracker
 from farm.pools import LocalPool
 from farm.video.options import VideoOptions
-from farm.video.planes import pack
 
 Tracker = Callable[[np.ndarray], np.ndarray]
 
 EFFORT = 2
 _PATIENCE = 0.08  # The share by which a palette may be worse than the next, and still stay.
-_LEAST_MOVING = 0.05  # Patience grows as less of the frame moves, down to this share.
+_LEAST_MOVING = 0.01  # Patience grows as less of the frame moves, down to this share.
 _CHANGE = 1.2  # An error that grows or falls by this factor means a new scene.
 # A new colour has this many times the last frame's greatest error, and at least the second figure.
 _PATCH, _LEAST_PATCH = 4.0, 40.0**2
 _ENTRIES_PER_PATCH = 8
-_FEW_PIXELS = 50_000  # In a larger frame, a quarter of the pixels give the local means.
-_NOISE = 1.5  # In levels. A frame whose local means have moved no further keeps its palette.
-# A comparison with a still image is slow, so a local error that passed one is accepted again. It
-# gets a margin, in levels, which lapses by so much with each frame.
-_MARGIN, _LAPSE = 2.5, 0.5
-_MENDS = 2  # The entries that may be replaced, before the whole palette is.
 
 
 def make_tracker(options: VideoOptions) -> Tracker:
@@ -61,105 +52,49 @@ def make_tracker(options: VideoOptions) -> Tracker:
 
 
 class SteadyTracker:
-    """The fast method, started from the last palette, which stays while it is nearly as good.
+    """The fast method, started from the last palette, which stays while it is nearly as good."""
 
-    If `limit` is given, nearly as good also means that no local mean is more than so many levels
-    further off than the worst one is in a still image made from the frame.
-    """
-
-    def __init__(self, options: VideoOptions, limit: float | None = None) -> None:
-        self._colors, self._metric, self._limit = options.colors, options.metric, limit
-        self._looseness, self._patience = options.looseness, 1.0
-        self._pixels = self._palette = np.empty(0)
-        self._judged = np.empty(0, np.int32)  # The packed frame for which the palette was chosen.
+    def __init__(self, options: VideoOptions) -> None:
+        self._colors, self._metric = options.colors, options.metric
+        self._looseness = options.looseness
+        self._pixels = self.palette = np.empty(0)
         self._kind: tuple[bool, ...] = ()
-        self._scene_error = self._worst = self._accepted = 0.0
+        self._scene_error = self._worst = 0.0
 
     def follow(self, pixels: np.ndarray) -> np.ndarray:
         if not np.array_equal(pixels, self._pixels):
-            moving = 1.0
-            if self._limit is not None and pixels.shape == self._pixels.shape:
-                # A GIF repaints every pixel of an entry that changes, even where nothing has moved.
-                moving = max(np.mean(pixels[::7, ::7] != self._pixels[::7, ::7]), _LEAST_MOVING)
-            self._pixels, self._patience = pixels, 1 + _PATIENCE * self._looseness / moving
-            self._palette = self._next(summarise(pixels, self._metric, EFFORT))
-        return self._palette
+            self._pixels = pixels
+            self.advance(summarise(pixels, self._metric, EFFORT))
+        return self.palette
 
-    def _next(self, summary: Summary) -> np.ndarray:
+    def advance(self, summary: Summary, moving: float = 1.0) -> None:
+        """Choose the next `palette`. The less of the frame is `moving`, the longer one stays."""
         design = partial(palette_from_summary, summary, self._colors, self._metric, EFFORT)
         if summary.fits(self._colors):
-            self._kind = ()
-            return design()
+            self._kind, self.palette = (), design()
+            return
         kind = summary.has_clear, summary.least_alpha < 255, summary.greatest_alpha < 255
-        if self._limit is not None:
-            frame = pack(self._pixels)
-            if kind == self._kind and worst_block(frame, self._judged, BLOCK)[0] <= _NOISE:
-                return self._palette
-            before, self._judged = self._judged, frame
+        patience = 1 + _PATIENCE * self._looseness / max(moving, _LEAST_MOVING)
         judge = _Judge(summary, self._metric)
         fresh = cache(lambda: judge(design()))
         if kind == self._kind:
-            old, warm = judge(self._palette), judge(design(start=self._palette))
+            old, warm = judge(self.palette), judge(design(start=self.palette))
             same_scene = 1 / _CHANGE < warm.error / (self._scene_error + 1e-9) < _CHANGE
-            best = old if old.error <= self._patience * warm.error else judge.halfway(old, warm)
+            best = old if old.error <= patience * warm.error else judge.halfway(old, warm)
             if not same_scene or old.error > _CHANGE * warm.error:
-                self._scene_error, self._accepted = min(warm.error, fresh().error), 0.0
-                best = fresh() if fresh().error * self._patience < best.error else best
+                self._scene_error = min(warm.error, fresh().error)
+                best = fresh() if fresh().error * patience < best.error else best
             best = judge.with_patches(best, _PATCH * self._worst)
         else:
             best = fresh()
-            self._kind, self._scene_error, self._accepted = kind, best.error, 0.0
-        if self._limit is not None:
-            # What has passed with this palette, and has not changed, need not be judged again.
-            passed = frame == before if best.palette is self._palette else None
-            best = self._within_limit(judge, best, design, self._limit, passed)
-        self._worst = best.distances.max()
-        return best.palette
+            self._kind, self._scene_error = kind, best.error
+        self._worst, self.palette = best.distances.max(), best.palette
 
-    def _within_limit(
-        self,
-        judge: _Judge,
-        best: _Fit,
-        design: Callable[..., np.ndarray],
-        limit: float,
-        passed: np.ndarray | None,
-    ) -> _Fit:
-        """The palette that changes least among those that keep the local means."""
-        stride = 1 if self._judged.size < _FEW_PIXELS else 2
-        pixels = np.ascontiguousarray(self._pixels[::stride, ::stride])
-        worst = partial(_worst_local_error, pixels, self._metric, BLOCK // stride)
-        passed = None if passed is None else passed[::stride, ::stride]
-        error, color = worst(best.palette, passed)
-        self._accepted -= _LAPSE
-        if error <= max(limit, self._accepted):
-            return best
-        still = judge(design(dither=DEFAULT_DITHER))
-        allowed = worst(still.palette)[0] + limit
-        for _ in range(_MENDS):
-            if error <= allowed:
-                break
-            best = judge.with_color(best, color)
-            error, color = worst(best.palette, passed)
-        if error > allowed or best.error > _CHANGE * self._patience * still.error:
-            best, error = still, allowed - limit
-        self._accepted = min(error + _MARGIN, allowed)
-        return best
-
-
-def _worst_local_error(
-    pixels: np.ndarray,
-    metric: str,
-    side: int,
-    palette: np.ndarray,
-    passed: np.ndarray | None = None,
-) -> tuple[float, np.ndarray]:
-    """The most that the mean of a block is off in any channel, and that block's worst colour."""
-    shown = pack(palette).take(map_image(pixels, palette, metric, DEFAULT_DITHER).indices)
-    source = pack(pixels)
-    if passed is not None:
-        shown[passed] = source[passed]
-    error, y, x = worst_block(source, shown, side)
-    return error, source[y, x : x + 1].view(np.uint8)
+    def mend(self, summary: Summary, color: np.ndarray) -> None:
+        """Put an RGBA colour of this frame in the place of the entry that will be missed least."""
+        if not summary.fits(self._colors):
+            judge = _Judge(summary, self._metric)
+            self.palette = judge.with_color(judge(self.palette), color).palette
 
 
 class _Fit(NamedTuple):

@@ -24,16 +24,13 @@ BOUNDS = {100: 10, 80: 10, 50: 16, 30: 32}  # In levels, for each quality.
 
 @pytest.mark.parametrize("change", CHANGES)
 @settings(max_examples=4)
-@given(st.integers(0, 999), st.sampled_from([255, 64, 33, 32, 16]), st.sampled_from([*BOUNDS]))
+@given(st.integers(0, 999), st.sampled_from([255, 64, 33, 32, 8, 4]), st.sampled_from([*BOUNDS]))
 def test_local_means_stay_near_those_of_a_fresh_quantization(change, seed, colors, quality):
     frames = make(change, seed)
     out = on_screen(painted(frames, colors, quality=quality))
-    excess = np.array([*map(local_error, frames, out, strict=True)]) - BOUNDS[quality]
-    # With few colours the worst place in a still varies by chance, so two stills are tried.
-    for number in excess.argsort()[-3:]:
-        stills = (farm.quantize(frames[number], colors, dither=dither) for dither in (None, 0))
-        allowed = (local_error(frames[number], shown(still)) for still in stills)
-        assert excess[number] < 0 or any(excess[number] < error for error in allowed)
+    for frame, screen in zip(frames, out, strict=True):
+        if (excess := local_error(frame, screen) - BOUNDS[quality]) >= 0:
+            assert excess < local_error(frame, shown(farm.quantize(frame, colors)))
 
 
 @pytest.mark.parametrize("colors", [255, 32, 2])
@@ -123,6 +120,17 @@ def test_fewer_colours_and_lower_quality_make_smaller_files():
     for sizes in (by_colors, by_quality):
         assert all(after <= 1.03 * before for before, after in pairwise(sizes))
     assert by_quality[-1] < by_quality[2] / 3
+
+
+def test_fewer_colours_make_a_smaller_file_of_typing():
+    frames, frame = [], Image.new("RGB", (320, 270), "#1e1e2e")
+    for number in range(45):
+        row, column = divmod(number, 15)
+        ink, word = ("#d0d0d0", "#8ae234", "#729fcf")[row], f"{number * 37 % 256:02x}"
+        ImageDraw.Draw(frame).text((20 * column, 18 * row), word, ink, font_size=14)
+        frames.append(np.array(frame))
+    sizes = [len(painted(frames, colors)) for colors in (33, 32, 16)]
+    assert all(after <= 1.03 * before for before, after in pairwise(sizes))
 
 
 @pytest.mark.skipif(not shutil.which("gifsicle"), reason="needs gifsicle")

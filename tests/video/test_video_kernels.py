@@ -170,11 +170,11 @@ def test_stale_pixels_and_errors_match_plain_versions(height, width):
     np.testing.assert_array_equal(moved, expected)
     assert screen.screen_error(frame, on_screen) == np.square(steps[frame < 0]).sum()
 
-    sums = [(np.abs(steps[b].sum(axis=(0, 1))).max(), b) for b in blocks(height, width, 4)]
-    most, block = max(sums, key=lambda one: one[0])
-    error, y, x = screen.worst_block(frame, on_screen, 4)
-    assert error == most / 16
-    assert np.square(steps[y, x]).sum() == np.square(steps[block]).sum(axis=2).max()
+    window = min(screen.BLOCK, height), min(screen.BLOCK, width)
+    seen = np.lib.stride_tricks.sliding_window_view(steps * (frame < 0)[..., None], window, (0, 1))
+    means = np.abs(seen.mean(axis=(3, 4))).max(axis=2)
+    error, top, left = screen.worst_window(frame, on_screen)
+    assert error == means.max() == means[top, left]
 
 
 @given(*sizes)
