@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from farm.cli import model_flags as flags
-from farm.cli.common import FILE, csv_file, force_flag, json_flag, print_json
+from farm.cli.common import csv_file, force_flag, json_flag, print_json, save_workload_flag
 from farm.cli.help import Page
 from farm.cluster.launcher import MAX_LOCAL_RANKS, library, relaunch
 from farm.cluster.rank import current_launch, granted_cores
@@ -72,7 +72,7 @@ UNTIMEABLE = {
 )
 @flags.csv
 @flags.report
-@click.option("--save-workload", type=FILE, help="Record the job for farm simulate.")
+@save_workload_flag
 @force_flag
 @json_flag
 def command(

@@ -25,6 +25,12 @@ threads_flag = click.option(
     show_default="one per core; under MPI, 1",
     help="Number of threads.",
 )
+save_workload_flag = click.option(
+    "--save-workload", type=FILE, help="Record the job for farm simulate."
+)
+job_report_flag = click.option(
+    "--report", type=FILE, help="Write the timeline and predicted scaling as HTML."
+)
 
 
 def csv_file(csv: Path | None, json: bool) -> Path | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from farm.cli.common import FILE, force_flag
+from farm.cli.common import FILE, force_flag, job_report_flag, save_workload_flag
 from farm.cli.help import Page
 from farm.cli.pool import job_pool
 from farm.cli.streams import output_error
@@ -74,8 +74,8 @@ _LONGEST_SHOWN = 500  # characters of a failed command
 @click.option(
     "--resume", is_flag=True, help="Run only what the job log shows as failed or not run."
 )
-@click.option("--save-workload", type=FILE, help="Record the job for farm simulate.")
-@click.option("--report", type=FILE, help="Write the timeline and predicted scaling as HTML.")
+@save_workload_flag
+@job_report_flag
 @force_flag
 @click.option(
     "--json", is_flag=True, help="Print a JSON row per command; their output goes to stderr."

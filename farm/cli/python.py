@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from farm.cli.common import FILE, force_flag
+from farm.cli.common import FILE, force_flag, job_report_flag, save_workload_flag
 from farm.cli.help import Page
 from farm.errors import InputError
 from farm.files import Outputs
@@ -28,8 +28,8 @@ lazy from farm.jobs.record import recorded
 )
 @click.argument("script", type=FILE, help="A script that calls farm.map or farm.imap.")
 @click.argument("arguments", metavar="[ARGUMENTS]...", nargs=-1, help="The script's arguments.")
-@click.option("--save-workload", type=FILE, help="Record the job for farm simulate.")
-@click.option("--report", type=FILE, help="Write the timeline and predicted scaling as HTML.")
+@save_workload_flag
+@job_report_flag
 @force_flag
 @click.pass_context
 def command(

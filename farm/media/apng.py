@@ -7,10 +7,10 @@ from itertools import count
 
 import numpy as np
 
-from farm.media.chunks import indexed_head, png_chunk
+from farm.media.chunks import PNG_END, indexed_head, png_chunk
 from farm.media.scanlines import DEFAULT_LEVEL, deflated_scanlines
 
-TRAILER = png_chunk(b"IEND", b"")
+TRAILER = PNG_END
 _DEPTH = 8  # FFmpeg blends frames of fewer bits wrongly.
 _LARGEST = 0xFFFF  # Of a delay's numerator and of its denominator.
 

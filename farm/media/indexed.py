@@ -12,7 +12,7 @@ import numpy as np
 lazy from PIL import Image
 
 from farm.media import gif
-from farm.media.chunks import indexed_head, png_chunk
+from farm.media.chunks import PNG_END, indexed_head, png_chunk
 from farm.media.profile import INCHES_PER_METRE, PNG_FIXED_POINT, Metadata, convert_to_srgb
 from farm.media.scanlines import (
     DEFAULT_LEVEL,
@@ -57,7 +57,12 @@ def encode_png(
         data = deflated_scanlines(indices, palette, depth, level, mapper)
     chunks = metadata_chunks(metadata or Metadata(), indices.size)
     head = indexed_head(indices.shape, depth, palette, chunks)
-    return b"".join([head, png_chunk(b"IDAT", ZLIB_HEADER + data[2:]), png_chunk(b"IEND", b"")])
+    return still_png(head, data)
+
+
+def still_png(head: bytes, deflated: bytes | bytearray) -> bytes:
+    """The whole file, whose zlib header marks it as ours."""
+    return b"".join([head, png_chunk(b"IDAT", ZLIB_HEADER + deflated[2:]), PNG_END])
 
 
 def _other_orders(indices: np.ndarray, palette: np.ndarray) -> list[np.ndarray]:

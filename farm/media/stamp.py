@@ -14,14 +14,13 @@ from typing import BinaryIO, NamedTuple
 import deflate
 
 from farm.files import AnyPath
-from farm.media.chunks import PNG_SIGNATURE, png_chunk
+from farm.media.chunks import PNG_END, PNG_SIGNATURE, png_chunk
 
 DIGEST_BYTES = 10
 SMALLEST_STAMPED = 8192  # bytes
 GIF_SORT_FLAG = 0x08  # set in our still GIFs, as a mark for `is_result`
 _FIELDS = struct.Struct(f">{DIGEST_BYTES}s{DIGEST_BYTES}sHd")
 _SIZE = _FIELDS.size + 4
-_PNG_END = png_chunk(b"IEND", b"")
 _GIF_END = b";"
 _PNG_NAME, _GIF_NAME = b"faRM", b"!\xff\x0bTPTRFARM1.0"
 
@@ -36,7 +35,7 @@ class Stamp(NamedTuple):
 def stamped(content: bytes, stamp: Stamp) -> bytes:
     """A PNG or GIF file with the stamp added."""
     is_png = content.startswith(PNG_SIGNATURE)
-    image = memoryview(content)[: -len(_PNG_END if is_png else _GIF_END)]
+    image = memoryview(content)[: -len(PNG_END if is_png else _GIF_END)]
     return b"".join([image, _ending(image, stamp, is_png)])
 
 
@@ -88,7 +87,7 @@ def read_stamp(path: AnyPath) -> Stamp | None:
     except OSError:
         return None
     is_png = content.startswith(PNG_SIGNATURE)
-    before, after = (8, 4 + len(_PNG_END)) if is_png else (15, 1 + len(_GIF_END))
+    before, after = (8, 4 + len(PNG_END)) if is_png else (15, 1 + len(_GIF_END))
     start = len(content) - after - _SIZE
     if start < before:
         return None
@@ -101,7 +100,7 @@ def _ending(image: memoryview, stamp: Stamp, is_png: bool) -> bytes:
     fields = _FIELDS.pack(*stamp)
     body = fields + struct.pack(">I", deflate.crc32(fields, deflate.crc32(image)))
     if is_png:
-        return png_chunk(_PNG_NAME, body) + _PNG_END
+        return png_chunk(_PNG_NAME, body) + PNG_END
     return _GIF_NAME + bytes([_SIZE]) + body + b"\0" + _GIF_END
 
 

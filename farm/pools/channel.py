@@ -110,18 +110,13 @@ class Channel:
             self._silent_since = self._silent_since or now
             waited = now - self._silent_since
             moving = self.is_moving
-            if (waited < SPIN_S and not self.oversubscribed) or (
-                moving and now < self._copying_until
-            ):
+            copying = moving and now < self._copying_until
+            if copying or (waited < SPIN_S and not self.oversubscribed):
                 os.sched_yield()
             else:
+                share = OVERSUBSCRIBED_SHARE if self.oversubscribed else SLEEP_SHARE
                 longest = SHORT_SLEEP_S if moving or waited < 1 else LONGEST_SLEEP_S
-                time.sleep(
-                    min(
-                        waited * (OVERSUBSCRIBED_SHARE if self.oversubscribed else SLEEP_SHARE),
-                        longest,
-                    )
-                )
+                time.sleep(min(waited * share, longest))
             yield
 
     def may_fetch(self, source: int, size: int) -> bool:

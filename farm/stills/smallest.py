@@ -1,16 +1,13 @@
 """The smallest PNG of a result, for asset folders: a file is shrunk once and served many times."""
 
-import struct
-
 import deflate
 import numpy as np
 
 from farm.color.options import DEFAULT_EFFORT, MAX_EFFORT
 from farm.color.result import Quantized
-from farm.media.chunks import PNG_SIGNATURE, png_chunk
-from farm.media.indexed import metadata_chunks
+from farm.media.chunks import png_head
+from farm.media.indexed import metadata_chunks, still_png
 from farm.media.profile import Metadata
-from farm.media.scanlines import ZLIB_HEADER
 from farm.pools import Pool
 
 _MOST_THOROUGH_PIXELS = 1 << 22  # The best compression takes about a second for these.
@@ -29,18 +26,12 @@ def smallest_png(result: Quantized, effort: int, pool: Pool) -> bytes:
 
 def _without_palette(result: Quantized) -> bytes:
     """The same pixels as grey or RGB. A palette is not compressed, and can be most of an icon."""
-    palette, (height, width) = result.palette, result.indices.shape
+    palette, shape = result.palette, result.indices.shape
     metadata = result.metadata or Metadata()
     if (palette[:, :3] == palette[:, :1]).all() and not metadata.icc:  # an RGB profile
         palette = palette[:, ::3]
-    rows = palette[result.indices].reshape(height, -1)
+    rows = palette[result.indices].reshape(shape[0], -1)
     # No filter: with so few colours, whole pixels repeat more often than their differences do.
     data = deflate.zlib_compress(np.pad(rows, ((0, 0), (1, 0))), 12)
-    color_type = _COLOR_TYPES[palette.shape[1]]
-    chunks = [
-        (b"IHDR", struct.pack(">IIBBBBB", width, height, 8, color_type, 0, 0, 0)),
-        *metadata_chunks(metadata, result.indices.size),
-        (b"IDAT", ZLIB_HEADER + data[2:]),
-        (b"IEND", b""),
-    ]
-    return PNG_SIGNATURE + b"".join(png_chunk(kind, body) for kind, body in chunks)
+    chunks = metadata_chunks(metadata, result.indices.size)
+    return still_png(png_head(shape, 8, _COLOR_TYPES[palette.shape[1]], chunks), data)

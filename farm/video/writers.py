@@ -157,8 +157,9 @@ def _one_palette(
         colors = min(colors, 255) if opaque and not summary.fits(colors) else colors
         return palette_from_summary(summary, colors, options.metric), count
     check_opaque(opaque, options.method)
+    pixels: np.ndarray = first
     if options.method != "first":
         shares = summary.weights / summary.weights.sum()
         cells = np.random.default_rng(options.seed).choice(len(shares), (1, _SAMPLES), p=shares)
-        return make_tracker(options)(np.rint(summary.colors[:, :3]).astype(np.uint8)[cells]), count
-    return make_tracker(options)(first), count
+        pixels = np.rint(summary.colors[:, :3]).astype(np.uint8)[cells]
+    return make_tracker(options)(pixels), count
